@@ -1,0 +1,53 @@
+"""What all topics share: fair timing, and the rows of the one table."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Row:
+    case: str
+    ours: str  # a time, a size or a score, with its unit
+    peer: str = ""  # the best peer's name and figure
+    ratio: float | None = None  # above 1, ours is the better
+    target: str = ""
+    met: bool | None = None
+
+
+def best_times(calls: Mapping[str, Callable[[], object]], rounds: int = 5, least: float = 0.02) -> dict[str, float]:
+    """Each call's best time in seconds. The calls take turns, so that noise on the machine hits them alike."""
+    repeats = {}
+    for name, call in calls.items():
+        call()  # compiles, and fills caches
+        repeats[name] = max(1, round(least / _time(call, 1)))
+    turns = [{name: _time(call, repeats[name]) for name, call in calls.items()} for _ in range(rounds)]
+    return {name: min(turn[name] for turn in turns) for name in calls}
+
+
+def _time(call: Callable[[], object], repeats: int) -> float:
+    start = time.perf_counter()
+    for _ in range(repeats):
+        call()
+    return (time.perf_counter() - start) / repeats
+
+
+def against_peers(case: str, times: Mapping[str, float], at_least: float | None = None) -> Row:
+    """The row for times keyed "gapgraph" and by each peer's name."""
+    ours = times["gapgraph"]
+    fastest, peer = min((time, name) for name, time in times.items() if name != "gapgraph")
+    target, met = ("", None) if at_least is None else (f"{at_least:.3g}x", fastest / ours >= at_least)
+    return Row(case, duration(ours), f"{peer} {duration(fastest)}", fastest / ours, target, met)
+
+
+def duration(seconds: float) -> str:
+    """A time in a fitting unit."""
+    scale, unit = (1e6, "us") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
+    return f"{float(f'{seconds * scale:.3g}'):g} {unit}"
+
+
+def public_data() -> Path | None:
+    """The folder of public data sets and networks; cases that need it are left out without it."""
+    return Path(os.environ["GAPGRAPH_DATA"]) if "GAPGRAPH_DATA" in os.environ else None

@@ -1,0 +1,51 @@
+"""Neural networks as explicit graphs of units and weighted edges: audit, shrink, grow and draw them."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that a command loads only the libraries that it needs.
+_HOMES = {
+    "GapgraphError": "errors",
+    "Network": "graph.network",
+    "Encoding": "graph.encoding",
+    "prune": "graph.pruning",
+    "train": "training.loop",
+    "Fixed": "training.fixed",
+    "GAP": "training.gap",
+    "SET": "training.rivals",
+    "RigL": "training.rivals",
+    "GradualPruning": "training.rivals",
+    "analyze": "analysis.audit",
+    "compare": "analysis.comparison",
+    "compact": "reduction.compaction",
+    "angles": "reduction.similarity",
+    "reduce": "reduction.reducer",
+    "reduce_torch": "reduction.torch_reducer",
+    "load": "formats.loading",
+    "save": "formats.saving",
+    "from_torch": "formats.torch_import",
+    "to_torch": "formats.torch_export",
+    "from_sklearn": "formats.sklearn_mlp",
+    "from_networkx": "formats.networkx_graph",
+    "to_networkx": "formats.networkx_graph",
+    "read_data": "data.reading",
+    "draw": "drawing.views",
+    "report": "drawing.reporting",
+    "GAPClassifier": "experiments.estimators",
+    "GAPRegressor": "experiments.estimators",
+    "sweep": "experiments.sweeping",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gapgraph' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"gapgraph.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Readers of tables, sparse text and idx files."""

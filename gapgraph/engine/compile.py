@@ -1,0 +1,54 @@
+"""How functions become machine code. Importing this module does not import numba."""
+
+import functools
+import os
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+# Not fastmath=True, which assumes that no NaN exists and so removes the checks for one.
+_FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
+_WORTH_LOADING_NUMBA = 50_000  # array length at which the interpreter takes longer than numba's import
+
+
+@functools.cache
+def _engine_version() -> str:
+    """numba's cache misses a change to a callee in another file, so the engine's sources go into every key."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return f"{zlib.crc32(sources + os.environ.get('NUMBA_BOUNDSCHECK', '').encode()):08x}"
+
+
+def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    import numba
+
+    function.__qualname__ += f"_{_engine_version()}"
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    try:
+        return numba.njit(function, cache=True, **options)
+    except RuntimeError:  # no folder for the cache is writable
+        return numba.njit(function, **options)
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a numeric function. It cannot allocate, which spares it all reference counting."""
+    return _compile(function, fastmath=_FAST_MATH, _nrt=False)
+
+
+def graph_loop(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A loop over a graph's arrays that is interpreted while they are small, so that commands start quickly.
+
+    The function must mean the same in Python and in numba: no integer overflow, and no call to another loop.
+    """
+    compiled = functools.cache(lambda: _compile(function))
+
+    @functools.wraps(function)
+    def run(*args: Any) -> Any:
+        longest = max(arg.size for arg in args if isinstance(arg, np.ndarray))
+        worth_it = longest > (200 if "numba" in sys.modules else _WORTH_LOADING_NUMBA)
+        return (compiled() if worth_it else function)(*args)
+
+    return run

@@ -1,0 +1,70 @@
+"""Every error that a user can mend, and the checks that all parts share."""
+
+from collections.abc import Collection
+from importlib import import_module
+from numbers import Integral, Real
+from types import ModuleType
+
+
+class GapgraphError(Exception):
+    """Root of every error that the user can mend."""
+
+
+class NetworkError(GapgraphError, ValueError):
+    """The units and edges do not make a valid network."""
+
+
+class NotRunnableError(GapgraphError):
+    """The network's structure is known, but not everything that is needed to compute its values."""
+
+
+class DataError(GapgraphError, ValueError):
+    """Rows or targets cannot be read, or do not fit the network."""
+
+
+class FileError(GapgraphError):
+    """A file is missing, damaged, of an unsupported kind, or cannot be written."""
+
+
+class SettingError(GapgraphError, ValueError):
+    """An argument is out of range, or contradicts another."""
+
+
+class DivergenceError(GapgraphError, ArithmeticError):
+    """Training ran into numbers that are not finite."""
+
+
+class MissingExtraError(GapgraphError, ImportError):
+    """An optional library is not installed."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional library, or say which extra brings it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"this needs {module}, from gapgraph's '{extra}' extra: pip install {module.partition('.')[0]}"
+        ) from error
+
+
+def check_count(name: str, value: object, least: int = 1) -> int:
+    """The setting as an int, if it is a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise SettingError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def check_range(name: str, value: object, low: float, high: float = float("inf")) -> float:
+    """The setting as a float, if it is finite and between `low` and `high`, both included."""
+    if not isinstance(value, Real) or not low <= float(value) <= high or float(value) == float("inf"):
+        bounds = f"of at least {low:g}" if high == float("inf") else f"from {low:g} to {high:g}"
+        raise SettingError(f"{name} must be a number {bounds}, not {value!r}")
+    return float(value)
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
+    """The setting, if it is one of the choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise SettingError(f"{name} must be one of {', '.join(choices)}; not {value!r}")
+    return value

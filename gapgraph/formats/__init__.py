@@ -1,0 +1,1 @@
+"""Other tools' networks, in and out."""

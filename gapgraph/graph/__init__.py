@@ -1,0 +1,1 @@
+"""The network itself: its columns, encoding, edits, builders and file."""

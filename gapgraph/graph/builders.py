@@ -1,0 +1,166 @@
+"""The columns of new networks: from weight matrices, from an edge list, or at random."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gapgraph.engine.topology import depths, edge_starts
+from gapgraph.errors import NetworkError, SettingError, check_count
+from gapgraph.graph.columns import MAX_ID, Edges, Units, finite_numbers, whole_numbers
+from gapgraph.graph.rows import is_sparse
+
+Activations = str | Sequence[str]
+
+
+def layered_units(sizes: Sequence[int], activation: Activations, output: str | None) -> Units:
+    """Ids count up through the layers, from the first input; the bias unit comes last."""
+    if sum(sizes) > MAX_ID:
+        raise NetworkError(f"a network holds at most {MAX_ID:,} units, not {sum(sizes):,}")
+    n_hidden = len(sizes) - 2
+    names = [activation] * n_hidden if isinstance(activation, str) else list(activation)
+    if len(names) == n_hidden or (len(names) == n_hidden + 1 and output is not None):
+        names[n_hidden:] = [output or "identity"]
+    if len(names) != n_hidden + 1:
+        raise NetworkError(f"expected one activation, or one for each of {n_hidden} hidden layers; found {len(names)}")
+    widths = [*sizes, 1]
+    return Units(
+        id=np.arange(sum(widths)),
+        role=np.repeat(["input", *["hidden"] * n_hidden, "output", "bias"], widths),
+        layer=np.repeat([*range(len(sizes)), 0], widths),
+        activation=np.repeat(["identity", *names, "identity"], widths),
+    )
+
+
+def from_layers(
+    weights: Sequence[Any], biases: Sequence[Any] | None, activation: Activations, output: str | None
+) -> tuple[Units, Edges]:
+    matrices = [_weight_matrix(matrix, number) for number, matrix in enumerate(weights)]
+    if not matrices:
+        raise NetworkError("a network needs at least one weight matrix")
+    if biases is not None and len(biases) != len(matrices):
+        raise NetworkError(f"expected biases for {len(matrices)} layers, found {len(biases)}")
+    sizes = [matrices[0].shape[1], *(matrix.shape[0] for matrix in matrices)]
+    units, firsts = layered_units(sizes, activation, output), np.cumsum([0, *sizes]).tolist()
+    parts, bias_parts = [], []
+    for number, matrix in enumerate(matrices):
+        if matrix.shape[1] != sizes[number]:
+            raise NetworkError(
+                f"weights[{number}] has shape {matrix.shape}, but the layer before it has {sizes[number]} units; "
+                "each matrix is (n_out, n_in)"
+            )
+        parts.append(_entries(matrix, f"weights[{number}]", firsts[number], firsts[number + 1]))
+        if biases is not None and biases[number] is not None:
+            bias = finite_numbers(biases[number], f"biases[{number}]", lambda at: f"entry {at}")
+            if len(bias) != sizes[number + 1]:
+                raise NetworkError(f"expected {sizes[number + 1]} values in biases[{number}], found {len(bias)}")
+            bias_parts.append(_entries(bias[:, None], f"biases[{number}]", firsts[-1], firsts[number + 1]))
+    return units, Edges(*map(np.concatenate, zip(*parts, *bias_parts, strict=True)))
+
+
+def _weight_matrix(matrix: Any, number: int) -> Any:
+    try:
+        matrix = matrix if is_sparse(matrix) else np.asarray(matrix)
+    except ValueError as error:
+        raise NetworkError(f"the rows of weights[{number}] differ in length") from error
+    if matrix.ndim != 2:
+        raise NetworkError(f"weights[{number}] must be a matrix of shape (n_out, n_in), not {matrix.shape}")
+    return matrix
+
+
+def _entries(matrix: Any, what: str, first_source: int, first_target: int) -> tuple[np.ndarray, ...]:
+    """Sources, targets and weights of a matrix's non-zero entries, in the order of `Edges`."""
+    if is_sparse(matrix):
+        by_source = matrix.tocsc(copy=True)
+        by_source.sum_duplicates()
+        by_source.eliminate_zeros()
+        fan_out, targets, values = np.diff(by_source.indptr), by_source.indices.astype(np.int32), by_source.data
+    else:
+        by_source = np.ascontiguousarray(matrix.T)
+        present = by_source != 0
+        fan_out, values = np.count_nonzero(present, axis=1), by_source[present]
+        targets = np.broadcast_to(np.arange(len(matrix), dtype=np.int32), present.shape)[present]
+    sources = np.arange(len(fan_out), dtype=np.int32).repeat(fan_out)
+    weights = finite_numbers(values, what, lambda at: f"row {targets[at]}, column {sources[at]}")
+    return sources + first_source, targets + first_target, weights
+
+
+def from_edges(
+    edges: Edges,
+    inputs: ArrayLike,
+    outputs: ArrayLike,
+    hidden: ArrayLike | None,
+    biases: Mapping[int, float] | None,
+    activation: str,
+    output: str,
+) -> tuple[Units, Edges]:
+    input_ids, output_ids = whole_numbers(inputs, "inputs"), whole_numbers(outputs, "outputs")
+    for what, ids in (("inputs", input_ids), ("outputs", output_ids)):
+        if (np.diff(ids) < 0).any():
+            raise NetworkError(f"columns follow the order of ids, so list the {what} in rising order")
+    if hidden is None:
+        hidden = np.setdiff1d(np.union1d(edges.source, edges.target), np.concatenate([input_ids, output_ids]))
+    groups = [input_ids, whole_numbers(hidden, "hidden"), output_ids]
+    bias = int(np.concatenate([*groups, edges.source, edges.target]).max(initial=-1)) + 1
+    widths = [*map(len, groups), 1]
+    units = Units(
+        id=np.concatenate([*groups, [bias]]),
+        role=np.repeat(["input", "hidden", "output", "bias"], widths),
+        layer=0,
+        activation=np.repeat(["identity", activation, output, "identity"], widths),
+    )
+    if biases:
+        edges = edges.extended(Edges(bias, list(biases), list(biases.values())))
+    return with_layers_by_depth(units, edges), edges
+
+
+def with_layers_by_depth(units: Units, edges: Edges) -> Units:
+    """Label each hidden unit with its depth, and put the outputs in one layer behind them all."""
+    known = np.isin(edges.source, units.id) & np.isin(edges.target, units.id)  # the network reports the others
+    source, target = np.searchsorted(units.id, edges.source[known]), np.searchsorted(units.id, edges.target[known])
+    layer = np.maximum(depths(edge_starts(source, len(units)), target), 1)
+    layer[(units.role == "input") | (units.role == "bias")] = 0
+    layer[units.role == "output"] = layer[units.role != "output"].max(initial=0) + 1
+    return units.replace(layer=layer)
+
+
+def at_random(
+    sizes: Sequence[int], edges: int | None, rng: np.random.Generator, activation: Activations, output: str | None
+) -> tuple[Units, Edges]:
+    sizes = [check_count("each layer's size", size, least=0) for size in sizes]
+    if len(sizes) < 2:
+        raise SettingError(f"sizes needs at least the inputs and the outputs, not {sizes}")
+    units, firsts = layered_units(sizes, activation, output), np.cumsum([0, *sizes])
+    room = np.array([a * b for a, b in pairwise(sizes)])
+    most = int(room.sum()) + sum(sizes[1:])
+    budget = most if edges is None else check_count("edges", edges, least=0)
+    if budget > most:
+        raise SettingError(f"layers of {sizes} units hold at most {most:,} edges, biases included; not {budget:,}")
+    # Biases take up to a quarter of a small budget, but the outputs' come first.
+    n_biases = max(min(sum(sizes[1:]), budget // 4), min(sizes[-1], budget // 2), budget - int(room.sum()))
+    shares = share_out(budget - n_biases, np.add(sizes[:-1], sizes[1:]), room)
+    sources, targets = [np.full(n_biases, firsts[-1])], [np.arange(firsts[-1] - n_biases, firsts[-1])]
+    weights = [rng.uniform(-0.01, 0.01, n_biases)]
+    for number, share in enumerate(shares):
+        source, target = np.divmod(np.sort(rng.choice(room[number], share, replace=False)), max(sizes[number + 1], 1))
+        sources.append(source + firsts[number])
+        targets.append(target + firsts[number + 1])
+        weights.append(fresh_weights(np.bincount(target)[target], rng))
+    return units, Edges(np.concatenate(sources), np.concatenate(targets), np.concatenate(weights))
+
+
+def share_out(total: int, claims: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """Whole shares of exactly `total`, in proportion to the claims, and none above its room."""
+    shares = np.zeros(len(room), np.int64)
+    while (left := min(total, room.sum()) - shares.sum()) > 0:
+        open_claims = np.cumsum(np.where(shares < room, np.maximum(claims, 1e-9), 0))
+        offer = np.diff(np.round(open_claims / open_claims[-1] * left), prepend=0).astype(np.int64)
+        shares = np.minimum(shares + offer, room)
+    return shares
+
+
+def fresh_weights(fan_in: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Weights that keep a signal's size through rectifiers (He et al. 2015), given each edge's target's fan-in."""
+    return rng.uniform(-1, 1, len(fan_in)) * np.sqrt(6 / fan_in)

@@ -1,0 +1,236 @@
+"""The two tables that a network is made of. Each is checked once, when it is made, and is then read-only."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gapgraph.engine.activations import standard_name
+from gapgraph.errors import NetworkError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ROLES = ("input", "hidden", "output", "bias", "junction")
+MAX_ID = 2**31 - 2
+
+
+def whole_numbers(values: ArrayLike | Iterable[int], what: str, dtype: type = np.int32) -> np.ndarray:
+    """A fresh flat array of ids or counts, from one number or any collection of them."""
+    if isinstance(values, Iterable) and not hasattr(values, "__array__"):
+        values = list(values)
+    array = _as_array(values, what)
+    if array.dtype.kind not in "iuf" or (array.dtype.kind == "f" and (array != np.floor(array)).any()):
+        raise NetworkError(f"{what} must be whole numbers, not {array.dtype} values such as {array[:3].tolist()}")
+    if array.size and not 0 <= array.min() <= array.max() < np.iinfo(dtype).max:
+        culprit = array.min() if array.min() < 0 else array.max()
+        raise NetworkError(f"{what} must be from 0 to {np.iinfo(dtype).max - 1}, not {culprit}")
+    return array.astype(dtype)
+
+
+def finite_numbers(values: ArrayLike, what: str, where: Callable[[int], str], dtype: type = np.float32) -> np.ndarray:
+    """A fresh flat array of floats; `where` describes the place of one that is not finite."""
+    array = _as_array(values, what)
+    if array.dtype.kind not in "biuf":
+        raise NetworkError(f"{what} must be real numbers, not {array.dtype} values")
+    with np.errstate(over="ignore"):
+        numbers: np.ndarray = array.astype(dtype)
+    if not np.isfinite(numbers).all():
+        place = int(np.argmin(np.isfinite(numbers)))
+        raise NetworkError(f"{what} must be finite as {numbers.dtype}, but {where(place)} has {array[place]}")
+    return numbers
+
+
+def _as_array(values: Any, what: str) -> np.ndarray:
+    try:
+        array = np.atleast_1d(values)
+    except ValueError as error:
+        raise NetworkError(f"{what} must be a flat list") from error
+    if array.ndim != 1:
+        raise NetworkError(f"{what} must be a flat list, not of shape {array.shape}")
+    return array
+
+
+def one_each(values: Any, length: int, what: str) -> np.ndarray:
+    """A column of the given length, in which a single value stands for every row."""
+    column = _as_array(values, what)
+    if np.ndim(values) == 0:
+        return column.repeat(length)
+    if len(column) != length:
+        raise NetworkError(f"expected {length} {what}, found {len(column)}")
+    return column
+
+
+def runs(column: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    """The values and lengths of a column's runs: a cheap way to handle each spelling once."""
+    firsts = np.flatnonzero(np.concatenate([[True], column[1:] != column[:-1]])[: len(column)])
+    return column[firsts].tolist(), np.diff(firsts, append=len(column))
+
+
+class _Table:
+    """Columns of equal length; an optional column is None."""
+
+    def _freeze(self, key: np.ndarray, columns: dict[str, np.ndarray | None]) -> int | None:
+        """Store the columns in the order of `key`, and give the row of a key that repeats, if one does."""
+        order = None if (key[1:] > key[:-1]).all() else np.argsort(key, kind="stable")
+        for name, column in columns.items():
+            if column is not None:
+                column = column if order is None else column[order]
+                column.flags.writeable = False
+            vars(self)[name] = column
+        repeats = [] if order is None else np.flatnonzero(np.diff(key[order]) == 0)
+        return int(repeats[0]) if len(repeats) else None
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"{type(self).__name__} are read-only; an edit of the network returns a new one")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(vars(self).values())
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.columns()[name]
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(map(np.array_equal, vars(self).values(), vars(other).values()))
+
+    def __repr__(self) -> str:
+        return repr(self.to_frame())
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """The columns that are present, by name."""
+        return {name: column for name, column in vars(self).items() if column is not None}
+
+    def replace(self, **columns: Any) -> Self:
+        """The same table with some columns changed."""
+        return type(self)(**(vars(self) | columns))
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The rows picked by a mask or by their positions."""
+        return type(self)(**{name: column[rows] for name, column in self.columns().items()})
+
+    def to_frame(self) -> pd.DataFrame:
+        """A copy as a DataFrame."""
+        import pandas as pd
+
+        return pd.DataFrame(self.columns(), copy=True)
+
+
+class Units(_Table):
+    """One row a unit, in order of id. That is also the order of the input columns, and of the output columns."""
+
+    id: np.ndarray
+    role: np.ndarray  # one of ROLES
+    layer: np.ndarray  # a label for people and drawings; execution follows the edges alone
+    activation: np.ndarray  # "relu", "leaky_relu:0.05", "unknown", ...
+    name: np.ndarray  # "" for a unit without one
+    threshold: np.ndarray  # a unit whose activation is smaller than this in size stays silent
+    capacity: np.ndarray  # weights that it would have if dense, where layer widths do not tell (a channel); else 0
+
+    def __init__(
+        self,
+        id: ArrayLike,
+        role: ArrayLike,
+        layer: ArrayLike,
+        activation: ArrayLike = "identity",
+        name: ArrayLike = "",
+        threshold: ArrayLike = 0.0,
+        capacity: ArrayLike = 0,
+    ) -> None:
+        ids = whole_numbers(id, "unit ids")
+        n = len(ids)
+        roles = one_each(role, n, "roles").astype(str)
+        for spelling in runs(roles)[0]:
+            if spelling not in ROLES:
+                raise NetworkError(f"unit {ids[roles == spelling][0]} has role {spelling!r}; use {', '.join(ROLES)}")
+        spellings, lengths = runs(one_each(activation, n, "activations").astype(str))
+        names = one_each(np.array(name, object), n, "names")
+        thresholds = finite_numbers(one_each(threshold, n, "thresholds"), "thresholds", lambda at: f"unit {ids[at]}")
+        if (thresholds < 0).any():
+            raise NetworkError(f"thresholds cannot be negative, but unit {ids[thresholds < 0][0]}'s is")
+        columns: dict[str, np.ndarray | None] = {
+            "id": ids,
+            "role": roles,
+            "layer": whole_numbers(one_each(layer, n, "layers"), "layers"),
+            "activation": np.array([standard_name(text) for text in spellings], str).repeat(lengths),
+            "name": np.array(list(map(str, names)), object),
+            "threshold": thresholds,
+            "capacity": whole_numbers(one_each(capacity, n, "capacities"), "capacities", np.int64),
+        }
+        if (twice := self._freeze(ids, columns)) is not None:
+            raise NetworkError(f"unit id {self.id[twice]} is used twice")
+
+    def extended(self, more: Units) -> Units:
+        """These units and some more."""
+        return Units(**{name: np.concatenate([column, more[name]]) for name, column in self.columns().items()})
+
+
+class Edges(_Table):
+    """One row an edge, in order of source and then of target, whatever order they were given in."""
+
+    source: np.ndarray  # unit ids
+    target: np.ndarray
+    weight: np.ndarray  # float32; between channels, the kernel's norm
+    count: np.ndarray | None  # between channels, the kernel's non-zero weights (0 for mere wiring); None means 1 each
+    sensitivity: np.ndarray | None  # Karnin's estimate of the error that removal adds; only training can gather it
+
+    def __init__(
+        self,
+        source: ArrayLike,
+        target: ArrayLike,
+        weight: ArrayLike,
+        count: ArrayLike | None = None,
+        sensitivity: ArrayLike | None = None,
+    ) -> None:
+        sources, targets = paired_ids(source, target)
+        n = len(sources)
+
+        def floats(values: ArrayLike, what: str) -> np.ndarray:
+            return finite_numbers(one_each(values, n, what), what, lambda at: f"edge {sources[at]} -> {targets[at]}")
+
+        columns = {
+            "source": sources,
+            "target": targets,
+            "weight": floats(weight, "weights"),
+            "count": None if count is None else whole_numbers(one_each(count, n, "counts"), "counts"),
+            "sensitivity": None if sensitivity is None else floats(sensitivity, "sensitivities"),
+        }
+        if (twice := self._freeze(edge_keys(sources, targets), columns)) is not None:
+            raise NetworkError(f"duplicate edge {self.source[twice]} -> {self.target[twice]}")
+
+    def extended(self, more: Edges) -> Edges:
+        """These edges and some more, which count as one weight each and have no sensitivity yet."""
+        fresh = {"count": np.ones(len(more), np.int32), "sensitivity": np.zeros(len(more), np.float32)} | more.columns()
+        return Edges(**{name: np.concatenate([column, fresh[name]]) for name, column in self.columns().items()})
+
+    def find(self, sources: ArrayLike, targets: ArrayLike) -> np.ndarray:
+        """The row of each source -> target edge, or -1 where there is none."""
+        wanted = edge_keys(*paired_ids(sources, targets))
+        keys = np.append(edge_keys(self.source, self.target), np.iinfo(np.int64).max)
+        rows = np.searchsorted(keys, wanted)
+        return np.where(keys[rows] == wanted, rows, -1)
+
+
+def paired_ids(sources: ArrayLike, targets: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Sources and targets of equal length; a lone id on one side pairs with every id on the other."""
+    starts, ends = whole_numbers(sources, "source ids"), whole_numbers(targets, "target ids")
+    if np.isscalar(sources):
+        return starts.repeat(len(ends)), ends
+    if np.isscalar(targets):
+        return starts, ends.repeat(len(starts))
+    if len(starts) != len(ends):
+        raise NetworkError(f"each edge needs a source and a target, but there are {len(starts)} and {len(ends)}")
+    return starts, ends
+
+
+def edge_keys(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """One integer an edge, which sorts as edges do."""
+    keys = source.astype(np.int64)
+    keys <<= 32
+    keys |= target
+    return keys

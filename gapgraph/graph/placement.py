@@ -1,0 +1,59 @@
+"""Where new hidden units go, and which units they may connect to."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gapgraph.errors import NetworkError, SettingError, check_count
+from gapgraph.graph.builders import fresh_weights
+from gapgraph.graph.columns import Edges, Units
+
+
+class Placement(NamedTuple):
+    units: Units  # the old and the new
+    new: np.ndarray  # ids
+    sources: np.ndarray  # the units that the new ones may read
+    targets: np.ndarray  # and feed
+    cascade: bool  # each new unit may also read the new ones before it
+
+
+def place_units(
+    units: Units, new: np.ndarray, layer: int | None, insert: bool, cascade: bool, activation: str | None
+) -> Placement:
+    """Give the new ids a layer and an activation; see `Network.add_units` for the options."""
+    is_hidden, is_output = units.role == "hidden", units.role == "output"
+    output_layer = max(int(units.layer[is_output].min()), 1)
+    if cascade and (layer is not None or insert):
+        raise SettingError("a cascade puts each new unit in a layer of its own, so it takes no layer or insert")
+    if layer is None:
+        insert = insert or cascade or output_layer == 1
+        layer = output_layer if insert else output_layer - 1
+    elif check_count("layer", layer) > output_layer - (not insert):
+        raise SettingError(f"layer {layer} is not hidden: the outputs are layer {output_layer}; insert=True opens one")
+    opened = len(new) if cascade else int(insert and len(new) > 0)
+    labels = np.where(units.layer >= layer, units.layer + opened, units.layer)
+    reads = (units.role != "bias") & ~is_output & (labels < layer)
+    feeds = (units.role != "bias") & (units.role != "input") & (labels > layer)
+    if not cascade:
+        reads &= labels == labels[reads].max(initial=0)
+        feeds &= labels == labels[feeds].min(initial=labels.max())
+    if activation is None:
+        nearest = np.argsort(np.abs(labels[is_hidden] - layer), kind="stable")
+        activation = units.activation[is_hidden][nearest[0]] if is_hidden.any() else "relu"
+    added = Units(new, "hidden", layer + np.arange(len(new)) * cascade, activation)
+    return Placement(units.replace(layer=labels).extended(added), new, units.id[reads], units.id[feeds], cascade)
+
+
+def full_connection(placement: Placement, bias: int, rng: np.random.Generator, spread: float | None) -> Edges:
+    """Every edge that a placement allows, and a bias for each new unit, with weights uniform in +-spread."""
+    _, new, sources, targets, cascade = placement
+    if len(new) * (len(sources) + len(targets)) > 2**31:
+        raise NetworkError(f"{len(new):,} fully connected units would need over 2 billion edges")
+    earlier, later = np.triu_indices(len(new) * cascade, 1)
+    source = np.concatenate([sources.repeat(len(new)), new[earlier], new.repeat(len(targets)), np.full(len(new), bias)])
+    target = np.concatenate([np.tile(new, len(sources)), new[later], np.tile(targets, len(new)), new])
+    if spread is not None:
+        return Edges(source, target, rng.uniform(-spread, spread, len(source)))
+    weight = fresh_weights(np.full(len(source), len(sources) + 1), rng)
+    weight[~np.isin(target, new) | (source == bias)] *= 0.1  # so that the network's outputs move little
+    return Edges(source, target, weight)

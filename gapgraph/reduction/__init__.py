@@ -1,0 +1,1 @@
+"""Making a network smaller: exact compaction, distinctiveness and least squares."""

@@ -1,0 +1,81 @@
+"""Nominal and effective sparsity, layer by layer."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gapgraph.analysis.liveness import bias_edges, weight_edges, weights_into
+from gapgraph.graph.network import Network
+
+
+class Layer(NamedTuple):
+    """The units of one role that share a layer label, and the weights that lead into them."""
+
+    layer: int
+    role: str
+    units: int
+    live_units: int
+    capacity: int  # the weights that it would have if dense
+    weights: int
+    live_weights: int
+    biases: int
+
+    @property
+    def nominal_sparsity(self) -> float | None:
+        """The share of possible weights that are absent; None for a layer that takes no weights."""
+        return sparsity(self.weights, self.capacity)
+
+    @property
+    def effective_sparsity(self) -> float | None:
+        """The share that are absent or on no path."""
+        return sparsity(self.live_weights, self.capacity)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The counts and both sparsities."""
+        return self._asdict() | {name: getattr(self, name) for name in ("nominal_sparsity", "effective_sparsity")}
+
+
+def sparsity(weights: int, capacity: int) -> float | None:
+    """The share of the capacity that is unused, if there is any capacity."""
+    return 1 - weights / capacity if capacity else None
+
+
+_ROLE_ORDER = ("input", "hidden", "junction", "output")
+
+
+def layer_groups(net: Network) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each unit's layer as a count from 0 (the bias comes after the last), then each layer's label and role."""
+    rank = np.select([net.units.role == role for role in _ROLE_ORDER], range(len(_ROLE_ORDER)), -1)
+    keys = net.units.layer.astype(np.int64) * len(_ROLE_ORDER) + rank
+    keys[rank < 0] = keys.max() + 1
+    distinct, group = np.unique(keys, return_inverse=True)
+    labels, ranks = np.divmod(distinct[:-1], len(_ROLE_ORDER))
+    return group, labels, np.array(_ROLE_ORDER)[ranks]
+
+
+def summarize_layers(net: Network, live_units: np.ndarray, live_edges: np.ndarray) -> tuple[Layer, ...]:
+    """One record a layer, inputs first."""
+    group, labels, roles = layer_groups(net)
+    is_weight = weight_edges(net)
+    weights = weights_into(net, is_weight)
+    per_unit = (
+        np.ones(len(group)),
+        live_units,
+        np.maximum(_capacities(net, group, is_weight), weights),
+        weights,
+        weights_into(net, is_weight & live_edges),
+        np.bincount(net.target_index[bias_edges(net)], minlength=len(group)),
+    )
+    totals = (np.bincount(group, column)[:-1].astype(np.int64).tolist() for column in per_unit)
+    return tuple(map(Layer, labels.tolist(), roles.tolist(), *totals))
+
+
+def _capacities(net: Network, group: np.ndarray, is_weight: np.ndarray) -> np.ndarray:
+    """Unless its loader knows better, a dense unit reads the layer before it, and any other that its layer reads."""
+    widths, small = np.bincount(group), group.astype(np.int32)
+    source, target = small.repeat(np.diff(net.edge_start)), small[net.target_index]
+    shortcut = is_weight & (source != target - 1)
+    reader, read = np.divmod(np.unique(target[shortcut] * np.int64(len(widths)) + source[shortcut]), len(widths))
+    readable = np.append(0, widths[:-1]) + np.bincount(reader, widths[read], len(widths))
+    takes_weights = (net.units.role == "hidden") | (net.units.role == "output")
+    return np.where(net.units.capacity > 0, net.units.capacity, readable[group] * takes_weights)

@@ -1,0 +1,46 @@
+"""Which units and edges lie on a path from an input to an output."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gapgraph.graph.network import Network
+
+
+class Liveness(NamedTuple):
+    reached: np.ndarray  # over units: some input reaches it
+    reaches: np.ndarray  # over units: it reaches some output
+    live_edges: np.ndarray  # over edges: on a path, or the bias of a live unit or of any output
+
+
+def liveness(net: Network) -> Liveness:
+    """Two walks, one from each end. Paths start at inputs, never at the bias."""
+    reached, reaches = net.downstream(net.inputs), net.upstream(net.outputs)
+    live_edges = reached.repeat(np.diff(net.edge_start)) & reaches[net.target_index]
+    biases = bias_edges(net)
+    live_edges[biases] = ((reached & reaches) | (net.units.role == "output"))[net.target_index[biases]]
+    return Liveness(reached, reaches, live_edges)
+
+
+def bias_edges(net: Network) -> slice:
+    """The rows of `edges` that are biases; they stand together."""
+    row = net.index(net.bias)[0]
+    return slice(int(net.edge_start[row]), int(net.edge_start[row + 1]))
+
+
+def weight_edges(net: Network) -> np.ndarray:
+    """A mask over `edges` of all but the biases."""
+    mask = np.ones(net.n_edges, bool)
+    mask[bias_edges(net)] = False
+    return mask
+
+
+def count_weights(net: Network, edges: np.ndarray) -> int:
+    """The single numbers behind a mask of edges: a kernel holds several, and mere wiring none."""
+    return int(np.count_nonzero(edges) if net.edges.count is None else net.edges.count[edges].sum())
+
+
+def weights_into(net: Network, edges: np.ndarray) -> np.ndarray:
+    """`count_weights` for each target unit."""
+    counts = None if net.edges.count is None else net.edges.count[edges]
+    return np.bincount(net.target_index[edges], counts, len(net.units)).astype(np.int64)

@@ -1,0 +1,49 @@
+"""Dropping what cannot affect the outputs, or affects them only as a constant."""
+
+import numpy as np
+
+from gapgraph.analysis.liveness import liveness, weight_edges
+from gapgraph.graph.columns import Edges
+from gapgraph.graph.encoding import Encoding
+from gapgraph.graph.network import Network
+
+
+def compact(net: Network) -> Network:
+    """The network without its dead units and edges. Its outputs are the same, to float32 rounding.
+
+    A unit that no input reaches still emits a constant, which moves into the biases of the units that it fed; no
+    other edge is ever added. Inputs and outputs stay, and every unit that stays keeps its id.
+
+    >>> net = gg.Network.from_layers([[[1], [0]], [[2, 3]]], biases=[[0, 5], None])
+    >>> small = gg.compact(net)
+    >>> small, small.biases(small.outputs).tolist()
+    (<Network: 1 inputs, 1 hidden, 1 outputs, 3 edges>, [15.0])
+    """
+    net.require_runnable("compact")
+    reached, reaches, live_edges = liveness(net)
+    stays = (reached & reaches) | (net.units.role != "hidden")
+    constant_edges = ~live_edges & weight_edges(net) & stays[net.target_index]
+    edges = net.edges.take(live_edges)
+    if constant_edges.any():
+        sources, targets = net.source_index[constant_edges], net.target_index[constant_edges]
+        flow = (
+            _constants(net, ~reached & reaches & (net.units.role != "bias"))[sources] * net.edges.weight[constant_edges]
+        )
+        shifts = np.bincount(targets, flow, len(net.units))
+        edges = _with_shifted_biases(edges, net.bias, net.units.id[shifts != 0], shifts[shifts != 0])
+    return net.replace(units=net.units.take(stays), edges=edges)
+
+
+def _constants(net: Network, constant: np.ndarray) -> np.ndarray:
+    """The value of each unit in the mask, which no input reaches."""
+    cut_off = net.replace(edges=net.edges.take(constant[net.target_index]), encoding=Encoding())
+    values = np.zeros(len(net.units))
+    values[constant] = cut_off.activations(np.zeros((1, len(net.inputs)), np.float32), net.units.id[constant])[0]
+    return values
+
+
+def _with_shifted_biases(edges: Edges, bias: int, units: np.ndarray, shifts: np.ndarray) -> Edges:
+    rows = edges.find(bias, units)
+    weights, present = edges.weight.astype(np.float64), rows >= 0
+    weights[rows[present]] += shifts[present]
+    return edges.replace(weight=weights).extended(Edges(bias, units[~present], shifts[~present]))

@@ -291,6 +291,10 @@ class Network:
         """The values of the hidden units, or of any `units`, as (rows, units). Softmax outputs give their sums."""
         return self._runner.activations(X, self.index(self.hidden if units is None else units), threads)
 
+    def slopes(self, X: Rows, units: ArrayLike | None = None, threads: int | None = None) -> np.ndarray:
+        """Like `activations`, but each unit's derivative with respect to its own sum."""
+        return self._runner.slopes(X, self.index(self.hidden if units is None else units), threads)
+
     # Editing
 
     def replace(self, **parts: Any) -> Network:

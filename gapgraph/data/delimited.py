@@ -1,0 +1,172 @@
+"""CSV and its relatives. The top of the file shows its layout; pandas then reads the rest in one pass."""
+
+import csv
+import io
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import pandas as pd
+
+from gapgraph.data.dataset import Dataset, Request
+from gapgraph.data.header import TOP_ROWS, column_names, count_wanted, find_header, is_number, wanted_names
+from gapgraph.data.source import reading_as
+from gapgraph.data.tables import from_table, text_columns
+from gapgraph.errors import FileError
+from gapgraph.graph import cells
+
+NO_SEPARATOR = "\x1f"  # for a table of one column
+SEPARATORS = ("\t", ";", ",", "|", " ", NO_SEPARATOR)  # the earlier wins a tie
+SAMPLE_CELLS = 10_000
+
+
+def read_delimited(text: str, request: Request) -> Dataset:
+    """A table with any usual separator and decimal mark."""
+    if not text or text.isspace():
+        raise FileError(f"{request.path} is empty")
+    with reading_as("a table", request.path):
+        separator = max(SEPARATORS, key=lambda separator: _fit(text, separator, wanted_names(request)))
+        table = _Table(text, separator, request)
+        frame = table.read()
+    return from_table(frame, request, request.targets, decimal=table.decimal)
+
+
+def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each record's last line, and its fields."""
+    reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True)
+    for fields in reader:
+        yield reader.line_num, fields
+
+
+def _lines(text: str) -> Iterator[str]:
+    """Unlike StringIO, this does not copy a large text to read its top."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start) + 1 or len(text)
+        yield text[start:end]
+        start = end
+
+
+def _is_filled(fields: Sequence[str]) -> bool:
+    return any(map(str.strip, fields))
+
+
+def _fit(text: str, separator: str, wanted: set[str]) -> tuple[int, float]:
+    """How well a separator suits the top rows: the expected names that it finds, then the share of equal rows."""
+    try:
+        rows = [fields for _, fields in islice(_records(text, separator), TOP_ROWS) if _is_filled(fields)]
+    except csv.Error:
+        return -1, 0
+    if not rows:
+        return -1, 0
+    width, count = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1])
+    share = 0.3 if separator == NO_SEPARATOR else 0 if width == 1 else count / len(rows)
+    if separator == " ":  # spaces are in titles and names too, so they separate only the rows of a plain grid
+        share = 0.31 if share > 0.9 and any(map(is_number, rows[-1])) else 0
+    found = max(count_wanted(row, wanted) for row in rows) if share else 0
+    return found, share
+
+
+class _Table:
+    """The layout that the top of the text shows."""
+
+    def __init__(self, text: str, separator: str, request: Request) -> None:
+        self.text, self.separator, self.request = text, separator, request
+        top = [fields for _, fields in islice(_records(text, separator), TOP_ROWS)]
+        if not any(map(_is_filled, top)):
+            raise FileError(f"{request.path} has no table in its first {TOP_ROWS} rows")
+        header, self.start = find_header(top, request)
+        n_records = self.start + max(TOP_ROWS, SAMPLE_CELLS // max(map(len, top)))
+        records = list(islice(_records(text, separator), n_records))
+        self.skipped_lines = records[self.start - 1][0] if self.start else 0
+        self.sample = [fields for _, fields in records[self.start :] if _is_filled(fields)]
+        if not self.sample:
+            raise FileError(f"{request.path} has a header, but no rows")
+        self.width = _width(header, self.sample)
+        self._check_widths(n_records)
+        self.names = column_names(header, self.width)
+        self.columns = [set(column) for column in zip(*self.sample, strict=True)]
+        readings = {cell: cells.readings(cell) for cell in set().union(*self.columns) if not cells.is_missing(cell)}
+        self.decimal = request.decimal or cells.decimal_mark(readings.values())
+        if self.decimal is None and separator == ";" and any("," in cell and is_number(cell) for cell in readings):
+            self.decimal = ","
+
+    def _check_widths(self, n_records: int | None) -> None:
+        for line, fields in islice(_records(self.text, self.separator), self.start, n_records):
+            if len(fields) != self.width and _is_filled(fields):
+                hint = f"; quote any cell that holds {self.separator!r}" if len(fields) > self.width else ""
+                raise FileError(
+                    f"{self.request.path}, line {line}: {len(fields)} fields, but the table has {self.width}{hint}"
+                )
+
+    def read(self) -> pd.DataFrame:
+        """Plain numbers as numbers and all else as typed, with the rows numbered as a spreadsheet would."""
+        as_typed = text_columns(self.names, self.request)
+        targets = text_columns(self.names, self.request, targets=True)
+        plain = {
+            place
+            for place, sample in enumerate(self.columns)
+            if place not in as_typed and _are_plain(sample, self.decimal or ".", fractions=place in targets)
+        }
+        body = self.text.encode()
+        offset = sum(len(line.encode()) for line in islice(_lines(self.text), self.skipped_lines))
+        frame = self._parse(body, offset, plain)
+        if mistaken := {place for place in plain if frame[place].dtype.kind not in "iuf"}:
+            frame = self._parse(body, offset, plain - mistaken)
+        if (last := frame[self.width - 1]).hasnans:  # pandas fills up a short row without a word
+            n_rows = len(frame) - int(frame[last.isna()].isna().all(axis=1).sum())
+            quoted = body.find(b'"', offset) >= 0
+            if quoted or body.count(self.separator.encode(), offset) != n_rows * (self.width - 1):
+                self._check_widths(None)
+        frame.columns, frame.index = self.names, frame.index + self.start + 1
+        return frame
+
+    def _parse(self, body: bytes, offset: int, plain: set[int]) -> pd.DataFrame:
+        source = io.BytesIO(body)
+        source.seek(offset)
+        kinds = {
+            place: "category" if 2 * len(sample) <= len(self.sample) else object
+            for place, sample in enumerate(self.columns)
+            if place not in plain
+        }
+        missing = {place: ["", *filter(cells.is_missing, self.columns[place])] for place in plain}
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such columns are read again as text
+                return pd.read_csv(
+                    source,
+                    sep=self.separator,
+                    decimal=self.decimal if self.decimal and self.decimal != self.separator else ".",
+                    header=None,
+                    names=range(self.width),
+                    index_col=False,
+                    dtype=kinds,
+                    na_values=dict.fromkeys(kinds, ("",)) | missing,
+                    keep_default_na=False,
+                    skip_blank_lines=False,
+                    skipinitialspace=True,
+                )
+        except pd.errors.ParserError:
+            self._check_widths(None)  # says more than pandas does
+            raise
+
+
+def _width(header: Sequence[str] | None, sample: list[list[str]]) -> int:
+    """The fields in a row. The header, or else every row alike, may end in spare separators."""
+    usual = Counter(map(len, sample)).most_common(1)[0][0]
+    if header is None or not any(_is_filled(row[min(usual, len(header)) :]) for row in (header, *sample)):
+        return usual
+    return len(header)
+
+
+def _are_plain(sample: set[str], decimal: str, fractions: bool) -> bool:
+    """Whether pandas can read these cells as numbers. A target of whole numbers may be labels, such as 007."""
+    known = [cell for cell in sample if not cells.is_missing(cell)]
+    if decimal == "," and any("." in cell for cell in known):
+        return False
+    try:
+        values = [float(cell.replace(decimal, ".")) for cell in known]
+    except ValueError:
+        return False
+    return not all(map(float.is_integer, values)) if fractions else bool(values)

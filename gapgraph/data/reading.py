@@ -1,0 +1,94 @@
+"""The one way in for data: a file's content, not its name, says which reader it needs."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from gapgraph.data import arrays
+from gapgraph.data.dataset import Dataset, Request
+from gapgraph.data.source import read_bytes, read_text, zip_members
+from gapgraph.errors import FileError, check_choice
+from gapgraph.files import PathLike
+from gapgraph.graph.network import Network
+
+Names = str | Sequence[str]
+ARFF = re.compile(r"(?:\s*+%.*+)*+\s*+@relation\b", re.IGNORECASE)
+# Comments, lines of labels or sizes alone, and then a line of labels and index:value pairs.
+SVMLIGHT = re.compile(
+    r"(?:(?:#.*+|[-+\d.,eE \t]*+)\n){0,100}+[ \t]*(?:[-+\d.,eE]++[ \t]++)?(?:qid:\d+[ \t]+)?"
+    r"(?:(?:0|[1-9]\d*+):[-+\d.eE]++[ \t]*+)++(?:#.*+)?(?:\n|$)"
+)
+
+
+def read_data(
+    path: PathLike,
+    target: Names | PathLike | None = None,
+    *,
+    net: Network | None = None,
+    ignore: Names = (),
+    categories: Names = (),
+    sheet: str | None = None,
+    decimal: str | None = None,
+    charset: str | None = None,
+) -> Dataset:
+    """Read rows `.X` and targets `.y` from CSV, TSV, xlsx, Parquet, idx, npy, npz, svmlight or ARFF.
+
+    `target` names the column or columns to predict, an npz file's array, or a file of labels. Given `net`, the rows
+    are read as that network needs them. `ignore` drops columns, and `categories` keeps columns from being read as
+    numbers. `sheet` picks a worksheet or an npz file's array. `decimal` and `charset` settle what a file leaves open.
+
+    >>> _ = open("pupils.csv", "w").write("Pupils\\n\\nage;job;mark\\n15,5;cook;A\\n17;nurse;NA\\n")
+    >>> data = gg.read_data("pupils.csv", target="mark")
+    >>> data.X["age"].tolist(), data.y.tolist()
+    ([15.5, 17.0], ['A', 'NA'])
+    """
+    if decimal is not None:
+        check_choice("decimal", decimal, (".", ","))
+    request = Request(
+        Path(path).expanduser(), _names(target), net, _names(ignore), _names(categories), sheet, decimal, charset
+    )
+    return dataclasses.replace(_read(read_bytes(request.path), request), notes=tuple(request.notes))
+
+
+def _names(given: Names | PathLike | None) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    return tuple(map(str, given)) if isinstance(given, Sequence) and not isinstance(given, str) else (str(given),)
+
+
+def _read(content: bytes, request: Request) -> Dataset:
+    """Each reader is imported only if it is needed: pandas and scikit-learn are slow to load."""
+    path = request.path
+    if content.startswith(arrays.NPY) or arrays.IDX.match(content):
+        return arrays.read_array(content, request)
+    if content.startswith(b"PK\x03\x04"):
+        members = zip_members(content, path)
+        if members and all(name.endswith(".npy") for name in members):
+            return arrays.read_npz(content, request)
+        if "xl/workbook.xml" not in members:
+            raise FileError(f"{path} is an archive, but not xlsx or npz: unpack it, or save the table as xlsx or CSV")
+        from gapgraph.data.workbook import read_xlsx
+
+        return read_xlsx(content, request)
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise FileError(f"{path} is an old or password-protected Excel file: save it as xlsx or CSV")
+    if content.startswith(b"PAR1\x15"):
+        from gapgraph.data.parquet import read_parquet
+
+        return read_parquet(content, request)
+    return _read_lines(read_text(content, request), request)
+
+
+def _read_lines(text: str, request: Request) -> Dataset:
+    if ARFF.match(text):
+        from gapgraph.data.arff import read_arff
+
+        return read_arff(text, request)
+    if SVMLIGHT.match(text):
+        from gapgraph.data.svmlight import read_svmlight
+
+        return read_svmlight(text, request)
+    from gapgraph.data.delimited import read_delimited
+
+    return read_delimited(text, request)

@@ -1,0 +1,239 @@
+"""From a table's cells, whatever file they came from, to rows and targets."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gapgraph.data.dataset import Dataset, Request
+from gapgraph.data.header import column_names, is_number
+from gapgraph.errors import DataError
+from gapgraph.graph import cells
+from gapgraph.graph.table import Column
+from gapgraph.graph.table_encoding import category_places, find_columns, listing, matches
+
+TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?|average:?|mean:?")
+MOST_SPELLINGS = 10_000  # a column with more distinct texts holds names, not categories to tidy
+
+
+def text_columns(names: Sequence[str], request: Request, targets: bool = False) -> set[int]:
+    """The places of the columns to keep as typed, or else those of the targets."""
+    if targets:
+        wanted = _split(request.targets, names)
+    else:
+        fitted = request.net and request.net.encoding.columns
+        wanted = [*_split(request.categories, names), *(column.name for column in fitted or () if column.categories)]
+    return {place for places in matches(wanted, names) for place in places}
+
+
+def _split(given: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Names may come with commas between them, unless a column is called just that."""
+    found = matches(given, names)
+    return [part for name, places in zip(given, found, strict=True) for part in ([name] if places else name.split(","))]
+
+
+def from_table(
+    frame: pd.DataFrame, request: Request, targets: Sequence[str], decimal: str | None = None, typed: bool = False
+) -> Dataset:
+    """Pick the inputs and targets, and give each column its type. In a `typed` file, categories are declared."""
+    if not typed:
+        frame = _without_margins(frame, request)
+    if frame.empty:
+        raise DataError(f"{request.path} has no rows")
+    if request.net and request.net.encoding.columns and not request.ignore:
+        frame = _matched_by_position(frame, request.net.encoding.columns, targets, request)
+    names = frame.columns.tolist()
+    target_places, ignored, declared = (
+        find_columns(_split(given, names), names) for given in (targets, request.ignore, request.categories)
+    )
+    declared += [place for place, kind in enumerate(frame.dtypes) if typed and isinstance(kind, pd.CategoricalDtype)]
+    y: Any = None
+    if target_places:
+        columns = [_target(frame.iloc[:, place], place in declared, decimal, request) for place in target_places]
+        y = columns[0] if len(columns) == 1 else pd.concat(columns, axis=1)
+        frame, y = _with_targets(frame, y, request)
+    places = _input_places(names, {*target_places, *ignored}, request)
+    fitted = {column.name: column for column in (request.net and request.net.encoding.columns) or ()}
+    X = {
+        name: _input(frame.iloc[:, place], place in declared, decimal, fitted.get(name), request)
+        for name, place in places.items()
+    }
+    return Dataset(pd.DataFrame(X, frame.index, copy=False), y, header=tuple(names))
+
+
+def _is_empty(column: pd.Series) -> np.ndarray:
+    if column.dtype.kind != "O":
+        return column.isna().to_numpy()
+    codes, values = cells.distinct(column)
+    return np.array([isinstance(value, str) and not value.strip() for value in values])[codes]
+
+
+def _without_margins(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
+    """Drop empty rows, columns with neither a name nor values, and a last row of totals."""
+    empty = np.arange(len(frame))
+    for place in np.argsort([kind.kind == "O" for kind in frame.dtypes], kind="stable"):  # numbers are quicker
+        if len(empty):
+            column = frame.iloc[:, place]
+            empty = empty[_is_empty(column if len(empty) == len(frame) else column.iloc[empty])]
+    if len(empty):
+        frame = frame.drop(index=frame.index[empty])
+    spare = [bool(re.fullmatch(r"Unnamed: \d+", str(name))) and _is_empty(cell).all() for name, cell in frame.items()]
+    if any(spare):
+        frame = frame.loc[:, ~np.array(spare)]
+    if len(frame) > 2 and _ends_in_totals(frame):
+        request.notes.append(f"left out row {frame.index[-1]}, which holds totals")
+        frame = frame.iloc[:-1]
+    return frame
+
+
+def _ends_in_totals(frame: pd.DataFrame) -> bool:
+    last = frame.iloc[-1].tolist()
+    words = [at for at, cell in enumerate(last) if isinstance(cell, str) and cell.strip() and not is_number(cell)]
+    if len(words) != 1 or not TOTAL.fullmatch(cells.folded(last[words[0]])):
+        return False
+    return int((frame.iloc[:, words[0]] == last[words[0]]).sum()) == 1
+
+
+def _matched_by_position(
+    frame: pd.DataFrame, columns: Sequence[Column], targets: Sequence[str], request: Request
+) -> pd.DataFrame:
+    """Give the network's names to a table without a header, or to its own table under a reworded header."""
+    names, used = frame.columns.tolist(), [column for column in columns if column.width]
+    target = request.net.encoding.target if request.net else None
+    layouts = (columns, [column for column in columns if column.name != target], used)
+    layout = next((layout for layout in layouts if len(layout) == len(names)), None)
+    if layout is None:
+        return frame
+    if names != column_names(None, len(names)):
+        if not _is_reworded(frame, layout):
+            return frame
+        request.notes.append("matched the columns by position: their names differ, but their order and values agree")
+    kept = {place for places in matches(_split(targets, names), names) for place in places}
+    renamed = [names[at] if at in kept and not column.width else column.name for at, column in enumerate(layout)]
+    return frame.set_axis(renamed, axis=1)
+
+
+def _is_reworded(frame: pd.DataFrame, layout: Sequence[Column]) -> bool:
+    """Most names are new, the others stand where they stood, and several renamed columns show their old categories."""
+    found = matches([column.name for column in layout], frame.columns.tolist())
+    renamed = [place for place, places in enumerate(found) if not places]
+    if not len(layout) / 2 < len(renamed) < len(layout) or any(at not in ([], [p]) for p, at in enumerate(found)):
+        return False
+    known = [
+        (category_places(cells.distinct(frame.iloc[:, place])[1][:-1], layout[place].categories) >= 0).all()
+        for place in renamed
+        if layout[place].categories
+    ]
+    return len(known) >= 3 and all(known)
+
+
+def _input_places(names: list[str], left_out: set[int], request: Request) -> dict[str, int]:
+    wanted = request.input_names()
+    if request.net and wanted and (request.net.encoding.columns or any(matches(wanted, names))):
+        return dict(zip(wanted, find_columns(wanted, names), strict=True))
+    if request.net and names[0] == "Unnamed: 0" and len(names) - len(left_out) == len(request.net.inputs) + 1:
+        left_out = left_out | {0}  # pandas' index
+    others = [name for place, name in enumerate(names) if place not in left_out]
+    if not others:
+        raise DataError(f"{request.path} has no column left to use as an input; its columns are {listing(names)}")
+    return dict(zip(others, find_columns(others, names), strict=True))
+
+
+def _input(
+    column: pd.Series, declared: bool, decimal: str | None, fitted: Column | None, request: Request
+) -> pd.Series:
+    if fitted and fitted.categories:
+        _note_unseen(column, fitted, request)
+        return _as_text(column, request, unify=False)
+    if declared:
+        return _as_text(column, request).astype("category")
+    if column.dtype.kind != "O":
+        return column
+    if request.net is None:
+        values = cells.as_numbers(column, decimal)
+        return _as_text(column, request) if values is None else pd.Series(values, column.index)
+    if fitted and (fitted.kind == "date" or fitted.unit):
+        return _as_text(column, request)
+    values, text = cells.numbers(column, decimal)
+    if text.any():
+        hint = "" if fitted else "; --target or --ignore leaves a column out"
+        raise DataError(f"{cells.describe(column, text)}, where the network needs a number{hint}")
+    return pd.Series(values, column.index)
+
+
+def _note_unseen(column: pd.Series, fitted: Column, request: Request) -> None:
+    values = cells.distinct(column)[1][:-1]
+    if unseen := [values[at] for at in np.flatnonzero(category_places(values, fitted.categories) < 0)]:
+        request.notes.append(f"{fitted.name!r} has no unit for {listing(unseen, 3)}; such rows count as average")
+
+
+def _as_text(column: pd.Series, request: Request, unify: bool = True) -> pd.Series:
+    """The cells as plain text, with one spelling for each word."""
+    if column.dtype == object and column.iloc[: 2 * MOST_SPELLINGS].astype(str).nunique() > MOST_SPELLINGS:
+        return column
+    codes, values = cells.distinct(column)
+    texts = [cells.spelling(value) for value in values]
+    if unify and len({text.casefold() for text in texts}) < len(set(texts)):
+        texts = _unified(texts, np.bincount(codes, minlength=len(texts)), str(column.name), request)
+    return pd.Series(pd.Index([text or None for text in texts]).take(codes), column.index, name=column.name)
+
+
+def _unified(texts: list[str], counts: np.ndarray, name: str, request: Request) -> list[str]:
+    """Yes, YES and yes become the commonest of them. Short codes such as a and A, or aB and Ab, stay apart."""
+    totals: Counter[str] = Counter()
+    for text, count in zip(texts, counts.tolist(), strict=True):
+        if (len(text) > 2 or text.lower() == "no") and text in (
+            text.lower(),
+            text.upper(),
+            text.title(),
+            text.capitalize(),
+        ):
+            totals[text] += count
+    usual = {text.casefold(): text for text, _ in reversed(totals.most_common())}
+    unified = [usual[text.casefold()] if text in totals else text for text in texts]
+    if changed := [(old, new) for old, new in zip(texts, unified, strict=True) if old != new]:
+        request.notes.append(f"{name!r} mixes letter cases: read {changed[0][0]!r} as {changed[0][1]!r}, and likewise")
+    return unified
+
+
+def _target(column: pd.Series, declared: bool, decimal: str | None, request: Request) -> pd.Series:
+    """Numbers as numbers, and labels as they were typed: 007, NA, None and TRUE all stay."""
+    classes = request.net and request.net.encoding.classes
+    column = column.infer_objects()
+    if classes and isinstance(classes[0], str):
+        codes, values = cells.distinct(column)
+        places = category_places(values[:-1], classes).tolist()
+        labels = [classes[at] if at >= 0 else cells.spelling(value) for at, value in zip(places, values, strict=False)]
+        return pd.Series(pd.Index([*labels, None]).take(codes), column.index, name=column.name)
+    if column.dtype.kind in "mM":
+        raise DataError(f"the target {column.name!r} holds dates or times; it must hold labels or numbers")
+    if not declared and column.dtype.kind != "O":
+        return column
+    texts = [str(cell).strip() for cell in cells.distinct(column)[1]]
+    if not declared and not _are_labels(texts) and (values := cells.as_numbers(column, decimal)) is not None:
+        whole = all(re.fullmatch(r"[+-]?\d{1,15}", text) or cells.is_missing(text) for text in texts)
+        return pd.Series(values, column.index, name=column.name).astype("Int64" if whole else np.float64)
+    return _as_text(column, request)
+
+
+def _are_labels(texts: list[str]) -> bool:
+    """Whether cells that would pass for numbers are codes, truth values, or a few grades that include None."""
+    words = {text.casefold() for text in texts}
+    coded = any(re.fullmatch(r"0\d+|\d{16,}", text) for text in texts)
+    return coded or bool(words & {"true", "false"}) or ("none" in words and len(words) <= 12)
+
+
+def _with_targets(frame: pd.DataFrame, y: Any, request: Request) -> tuple[pd.DataFrame, Any]:
+    missing = y.isna().to_numpy().reshape(len(y), -1).any(axis=1)
+    if missing.all():
+        raise DataError(f"no row of {request.path} has a value for the target")
+    if missing.any():
+        count, first = int(missing.sum()), frame.index[missing][0]
+        request.notes.append(f"left out the rows that have no target: {count:,}, starting with row {first}")
+        frame, y = frame[~missing], y[~missing]
+    if y.ndim == 1:
+        return frame, y.astype(np.int64) if y.dtype == "Int64" else y
+    return frame, y.astype({name: np.int64 for name, kind in y.dtypes.items() if kind == "Int64"})

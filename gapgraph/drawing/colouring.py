@@ -1,0 +1,108 @@
+"""What a view says about each unit and edge, whichever layout then shows it."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gapgraph.analysis.audit import Audit, unit_imbalance
+from gapgraph.drawing.page import box_key, line_key, shade_key
+from gapgraph.drawing.scene import Scene
+from gapgraph.drawing.style import ALARM, BAND, DEAD, FAINT, LIVE, NEGATIVE, PAPER, POSITIVE, shade
+
+MEASURES = ("fan-in", "fan-out", "imbalance")
+_SHADES = 16
+
+
+class Paint(NamedTuple):
+    """The look of one kind of unit or edge."""
+
+    meaning: str  # for the legend, unless empty
+    colour: str
+    outline: str | None = None  # of a unit
+    style: str = "solid"  # of an edge
+    pen: float | None = None  # of an edge whose width does not follow its weight
+
+
+LIVE_UNIT = Paint("live unit", LIVE)
+DEAD_UNIT = Paint("dead or unused unit", FAINT, DEAD)
+CUT_OFF = Paint("cut-off output", PAPER, ALARM)
+DEAD_EDGE = Paint("on no path", DEAD, style="dotted")
+
+
+@dataclass(frozen=True)
+class Colouring:
+    """Each unit and edge has a kind, which picks its paint. Edges of later kinds lie on top."""
+
+    audit: Audit
+    unit_paints: tuple[Paint, ...]
+    unit_kind: np.ndarray
+    edge_paints: tuple[Paint, ...]
+    edge_kind: np.ndarray
+    main_units: np.ndarray  # masks of what the view is about; where room is short, the rest is set aside
+    main_edges: np.ndarray
+    rest: str = "dead"  # what to call that rest
+    keys: dict[str, Scene] = field(default_factory=dict)  # for paints that do not explain themselves
+
+    def with_units(self, paint: Paint, rows: np.ndarray) -> "Colouring":
+        """These units in another paint."""
+        kind = self.unit_kind.copy()
+        kind[rows] = len(self.unit_paints)
+        return replace(self, unit_paints=(*self.unit_paints, paint), unit_kind=kind)
+
+    def with_edges(self, paint: Paint, rows: np.ndarray) -> "Colouring":
+        """These edges in another paint, on top of all others."""
+        kind = self.edge_kind.copy()
+        kind[rows] = len(self.edge_paints)
+        return replace(self, edge_paints=(*self.edge_paints, paint), edge_kind=kind)
+
+    def legend(self, edges: np.ndarray, bundled: bool = False) -> dict[str, Scene]:
+        """An entry for each paint that some unit, or one of these edges, has."""
+        keys = dict(self.keys)
+        for kind in np.flatnonzero(np.bincount(self.unit_kind[self.audit.net.units.role != "bias"])):
+            paint = self.unit_paints[kind]
+            keys[paint.meaning] = box_key(paint.meaning, paint.colour, paint.outline, round=not bundled)
+        for kind in np.flatnonzero(np.bincount(self.edge_kind[edges]))[::-1]:
+            paint = self.edge_paints[kind]
+            look = (8, "solid") if bundled else (paint.pen or 2, paint.style)
+            keys[paint.meaning] = line_key(paint.meaning, paint.colour, *look)
+        return {meaning: key for meaning, key in keys.items() if meaning}
+
+
+def by_liveness(audit: Audit, signed: bool = False) -> Colouring:
+    """Dead parts in grey. Kernels have no sign, since their weight is a norm."""
+    net = audit.net
+    cut_off = (net.units.role == "output") & ~audit.live_units
+    colouring = Colouring(
+        audit,
+        unit_paints=(LIVE_UNIT, DEAD_UNIT, CUT_OFF),
+        unit_kind=(~audit.live_units).astype(np.int8) + cut_off,
+        edge_paints=(DEAD_EDGE, Paint("on a path", BAND)),
+        edge_kind=audit.live_edges.astype(np.int8),
+        main_units=audit.live_units,
+        main_edges=audit.live_edges,
+    )
+    if signed and net.edges.count is None:
+        colouring = colouring.with_edges(Paint("negative", NEGATIVE), audit.live_edges & (net.edges.weight < 0))
+        colouring = colouring.with_edges(Paint("positive", POSITIVE), audit.live_edges & (net.edges.weight > 0))
+    return colouring
+
+
+def by_measure(audit: Audit, measure: str) -> Colouring:
+    """Units shaded by one of `MEASURES`, over quiet edges."""
+    values = measured(audit, measure)
+    most = max(int(values.max()), 1)
+    return replace(
+        by_liveness(audit),
+        unit_paints=tuple(Paint("", shade(step / (_SHADES - 1)), LIVE) for step in range(_SHADES)),
+        unit_kind=np.ceil(values / most * (_SHADES - 1)).astype(np.int8),
+        edge_paints=(DEAD_EDGE, Paint("on a path", DEAD)),
+        keys={measure: shade_key(measure, "0", f"{most:,}")},
+    )
+
+
+def measured(audit: Audit, measure: str) -> np.ndarray:
+    """One of `MEASURES` for each unit."""
+    if measure == "imbalance":
+        return unit_imbalance(audit.net, audit.fan_in, audit.fan_out)
+    return audit.fan_in if measure == "fan-in" else audit.fan_out

@@ -1,0 +1,46 @@
+"""Which column each unit stands in, and what the columns are called."""
+
+import numpy as np
+
+from gapgraph.analysis.layers import layer_groups
+from gapgraph.engine.compile import graph_loop
+from gapgraph.graph.network import Network
+
+
+def columns(net: Network, most: int | None = None) -> np.ndarray:
+    """Each unit's column. Layers are kept, except where an edge would not run from left to right.
+
+    Past `most` columns, neighbours between the first and the last are merged.
+    """
+    role = net.units.role
+    start = np.where((role == "input") | (role == "bias"), 0, layer_groups(net)[0] + 1)
+    column = _pushed_right(net.edge_start, net.target_index, net.order, start)
+    column[(role == "output") & (np.diff(net.edge_start) == 0)] = column.max() + 1
+    column = np.unique(column, return_inverse=True)[1]
+    last = column.max()
+    if most is None or last < most:
+        return column
+    return np.where(column == 0, 0, 1 + (column - 1) * (most - 2) // (last - 1))
+
+
+@graph_loop
+def _pushed_right(start: np.ndarray, target: np.ndarray, order: np.ndarray, column: np.ndarray) -> np.ndarray:
+    for unit in order:
+        for after in target[start[unit] : start[unit + 1]]:
+            column[after] = max(column[after], column[unit] + 1)
+    return column
+
+
+def members(net: Network, column: np.ndarray) -> list[np.ndarray]:
+    """The rows of `units` in each column, without the bias."""
+    rows = np.flatnonzero(net.units.role != "bias")
+    rows = rows[np.argsort(column[rows], kind="stable")]
+    return np.split(rows, np.cumsum(np.bincount(column[rows]))[:-1])
+
+
+def heading(net: Network, rows: np.ndarray) -> str:
+    """What to call the column of these units."""
+    roles, layers = net.units.role[rows], net.units.layer[rows]
+    if (roles == roles[0]).all() and roles[0] != "hidden":
+        return {"input": "inputs", "output": "outputs", "junction": "sum"}[roles[0]]
+    return f"layer {layers[0]}" if layers.min() == layers.max() else f"layers {layers.min()}-{layers.max()}"

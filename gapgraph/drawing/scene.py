@@ -1,0 +1,173 @@
+"""The one description of a picture: every view makes a `Scene`, and every file format renders one.
+
+Lengths are points, and y runs down the page. Lines are painted first, then boxes, then text.
+"""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from gapgraph.drawing.style import INK
+
+Point = tuple[float, float]
+
+# What XML forbids, and the marks that would reverse the text around them.
+_UNWRITABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+class Text(NamedTuple):
+    x: float
+    y: float  # of the middle of the letters
+    text: str
+    size: float = 11
+    anchor: str = "start"  # or "middle", or "end"
+    colour: str = INK
+    bold: bool = False
+    backed: bool = False  # by a patch of paper, to be read over lines
+
+    @property
+    def width(self) -> float:
+        return text_width(self.text, self.size) * (1.1 if self.bold else 1)
+
+    @property
+    def left(self) -> float:
+        return self.x - self.width * {"start": 0, "middle": 0.5, "end": 1}[self.anchor]
+
+    @property
+    def baseline(self) -> float:
+        return self.y + 0.35 * self.size
+
+    def moved(self, dx: float, dy: float) -> Text:
+        return Text(self.x + dx, self.y + dy, *self[2:])
+
+
+class Meaning(NamedTuple):
+    """What a mark stands for. Marks without one are decoration."""
+
+    kind: str  # "node" or "edge" for one unit or edge; "block" or "bundle" for many
+    data: Mapping[str, object]  # "id" for a box; "source", "target" and "strength" for a line
+    tip: Sequence[str] = ()  # lines to show on hovering
+    label: Text | None = None
+
+    def moved(self, dx: float, dy: float) -> Meaning:
+        return self._replace(label=self.label.moved(dx, dy)) if self.label else self
+
+
+class Box(NamedTuple):
+    x: float  # of the centre
+    y: float
+    width: float
+    height: float
+    fill: str | None
+    stroke: str | None = None
+    pen: float = 1
+    round: bool = False
+    meaning: Meaning | None = None
+
+    def moved(self, dx: float, dy: float) -> Box:
+        return Box(self.x + dx, self.y + dy, *self[2:-1], self.meaning and self.meaning.moved(dx, dy))
+
+
+class Line(NamedTuple):
+    points: Sequence[Point]  # a chain of cubic Bezier curves: the start, and three more points a curve
+    colour: str
+    pen: float = 1
+    opacity: float = 1
+    style: str = "solid"  # or one of style.DASHES
+    meaning: Meaning | None = None
+
+    def moved(self, dx: float, dy: float) -> Line:
+        points = [(x + dx, y + dy) for x, y in self.points]
+        return Line(points, *self[1:-1], self.meaning and self.meaning.moved(dx, dy))
+
+
+Mark = Text | Box | Line
+
+
+@dataclass
+class Scene:
+    width: float
+    height: float
+    marks: list[Mark] = field(default_factory=list)
+    title: str = ""
+    _parts: list[tuple[Scene, float, float]] = field(default_factory=list)
+
+    def add(self, *marks: Mark) -> None:
+        self.marks.extend(marks)
+
+    def place(self, part: Scene, x: float, y: float) -> None:
+        """Put another scene in with its top left corner at (x, y), and grow to hold it."""
+        self._parts.append((part, x, y))
+        self.width, self.height = max(self.width, x + part.width), max(self.height, y + part.height)
+
+    def _every(self, kind: type, dx: float = 0, dy: float = 0) -> Iterator[Any]:
+        yield from (mark.moved(dx, dy) for mark in self.marks if type(mark) is kind)
+        for part, x, y in self._parts:
+            yield from part._every(kind, dx + x, dy + y)
+
+    def flattened(self) -> tuple[list[Line], list[Box], list[Text]]:
+        """Every mark at its place on the page. The texts are those that are no mark's label."""
+        return list(self._every(Line)), list(self._every(Box)), list(self._every(Text))
+
+
+def labels(*marks: Line | Box) -> list[Text]:
+    """The text that belongs to these marks."""
+    return [mark.meaning.label for mark in marks if mark.meaning and mark.meaning.label]
+
+
+def beside(parts: Iterable[Scene], gap: float = 30) -> Scene:
+    """Scenes from left to right."""
+    whole = Scene(0, 0)
+    for part in parts:
+        whole.place(part, whole.width and whole.width + gap, 0)
+    return whole
+
+
+def stacked(parts: Iterable[Scene], gap: float = 20) -> Scene:
+    """Scenes from top to bottom."""
+    whole = Scene(0, 0)
+    for part in parts:
+        if part.height:
+            whole.place(part, 0, whole.height and whole.height + gap)
+    return whole
+
+
+def rectangle(left: float, top: float, width: float, height: float, fill: str | None, stroke: str | None = None) -> Box:
+    return Box(left + width / 2, top + height / 2, width, height, fill, stroke)
+
+
+def straight(*corners: Point) -> list[Point]:
+    """The points of a line that runs straight from corner to corner."""
+    return [corners[0], *(point for start, end in pairwise(corners) for point in (start, end, end))]
+
+
+def flowing(*stops: Point) -> list[Point]:
+    """The points of a line that is level at each stop."""
+    points = [stops[0]]
+    for (x0, y0), (x1, y1) in pairwise(stops):
+        reach = 0.42 * (x1 - x0)
+        points += [(x0 + reach, y0), (x1 - reach, y1), (x1, y1)]
+    return points
+
+
+def writable(text: str) -> str:
+    """The text as typed, but for control codes, which are spelled out."""
+    return _UNWRITABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def text_width(text: str, size: float) -> float:
+    """An estimate that needs no font, so that a picture is the same on every machine. It errs on the wide side."""
+    return size * sum(map(_letter_width, writable(text)))
+
+
+def _letter_width(letter: str) -> float:
+    if letter in " ijlft.,:;'|!()[]/\\r":
+        return 0.35
+    if letter in "mwMW%@" or unicodedata.east_asian_width(letter) in "WF":
+        return 1.0
+    return 0.57 if letter.islower() or letter.isdigit() else 0.72

@@ -6,15 +6,18 @@ import json
 import math
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from gapgraph.errors import FileError
+from gapgraph.files import replacing
 
 if TYPE_CHECKING:
+    import pandas as pd
     from rich.console import Console
 
     from gapgraph.data.dataset import Dataset
@@ -46,6 +49,8 @@ Seed = Annotated[int, Parameter(name="--seed", help="The same seed gives the sam
 
 # Control codes, and the marks that reverse the direction of text.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# What a spreadsheet would run. Labels such as -1, +, -- or -5% hold nothing to run, and stay as they are.
+FORMULA = re.compile(r"\s*(=.|[-+@](?![-+\d.,% ]*$))")
 
 
 def printable(text: object) -> str:
@@ -55,9 +60,12 @@ def printable(text: object) -> str:
 
 def say(text: object = "") -> None:
     """Print a result; it may have several lines."""
-    shown = "\n".join(map(printable, str(text).split("\n")))
+    _write("".join(f"{printable(line)}\n" for line in str(text).split("\n")))
+
+
+def _write(text: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"
-    print(shown.encode(encoding, "backslashreplace").decode(encoding))
+    sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def note(text: object) -> None:
@@ -87,6 +95,30 @@ def _jsonable(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return str(value) if isinstance(value, Path) else value
+
+
+def print_csv(frame: pd.DataFrame) -> None:
+    """Print a table without its index. Text stays text, in a terminal and in a spreadsheet."""
+    shown = frame.set_axis(range(frame.shape[1]), axis=1)
+    for place, column in shown.items():
+        if column.dtype.kind == "O":
+            shown[place] = column.map({cell: _as_cell(cell) for cell in column.dropna().unique()})
+    _write(shown.to_csv(index=False, header=[_as_cell(name) for name in frame.columns], lineterminator="\n"))
+
+
+def _as_cell(cell: object) -> str:
+    text = printable(cell)
+    return f"'{text}" if FORMULA.match(text) else text
+
+
+@contextmanager
+def printing_to(out: Path | None) -> Iterator[None]:
+    """What is printed inside goes to this file, if there is one, and replaces it only once it is whole."""
+    if out is None:
+        yield
+        return
+    with replacing(out) as draft, draft.open("w", encoding="utf-8") as file, redirect_stdout(file):
+        yield
 
 
 def check_output(out: Path | None, *inputs: Path | str | None) -> None:

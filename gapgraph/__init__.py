@@ -18,6 +18,8 @@ _HOMES = {
     "RigL": "training.rivals",
     "GradualPruning": "training.rivals",
     "analyze": "analysis.audit",
+    "strongest_paths": "analysis.strongest",
+    "cone": "analysis.cones",
     "compare": "analysis.comparison",
     "compact": "reduction.compaction",
     "angles": "reduction.similarity",

@@ -1,4 +1,4 @@
-"""The audit: every figure that takes only a few passes over the edges."""
+"""The audit: the figures that take a few passes over the edges, and the costlier ones on request."""
 
 from __future__ import annotations
 
@@ -8,20 +8,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gapgraph.analysis.connectivity import Bottleneck, Subnetwork, bottlenecks, subnetworks
 from gapgraph.analysis.counting import matched_connections, total_paths
 from gapgraph.analysis.findings import Finding, find_faults
 from gapgraph.analysis.layers import Layer, sparsity, summarize_layers
 from gapgraph.analysis.liveness import bias_edges, count_weights, liveness, weight_edges
-from gapgraph.analysis.naming import unit_labels
+from gapgraph.analysis.naming import unit_frame
+from gapgraph.analysis.paths import Depth, pair_table, path_depth, path_table
+from gapgraph.analysis.summary import summarize
 from gapgraph.graph.network import Network
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from gapgraph.analysis.spectrum import SpectralGap
+
 
 @dataclass(frozen=True, eq=False)
 class Audit:
-    """A network's structural figures. Arrays are in the order of `net.units`, or of `net.edges`."""
+    """A network's structural figures. Print it for a summary. Arrays follow `net.units`, or `net.edges`."""
 
     inputs: int
     hidden: int
@@ -114,14 +119,9 @@ class Audit:
 
     def unit_table(self) -> pd.DataFrame:
         """One row a unit, by id, without the bias: its fan-in and fan-out, and whether it is dead and why."""
-        import pandas as pd
-
-        units = self.net.units
-        columns = {"name": unit_labels(self.net), "role": units.role, "layer": units.layer}
-        columns |= {"fan_in": self.fan_in, "fan_out": self.fan_out}
-        columns |= {"imbalance": unit_imbalance(self.net, self.fan_in, self.fan_out)}
-        columns |= {"status": self.status, "reason": self.reason}
-        return pd.DataFrame(columns, pd.Index(units.id, name="id")).drop(self.net.bias)
+        fans = {"fan_in": self.fan_in, "fan_out": self.fan_out}
+        imbalance = unit_imbalance(self.net, **fans)
+        return unit_frame(self.net, **fans, imbalance=imbalance, status=self.status, reason=self.reason)
 
     def fan_table(self) -> pd.DataFrame:
         """The distributions: for each layer and each size of `fan`, how many units have that fan-in and fan-out."""
@@ -133,6 +133,41 @@ class Audit:
             side: rows.value_counts(["layer", side]).rename_axis(["layer", "fan"]) for side, rows in sides.items()
         }
         return pd.DataFrame(counts).fillna(0).astype(int).sort_index().reset_index()
+
+    def __str__(self) -> str:
+        return summarize(self)
+
+    # The costlier parts
+
+    def path_table(self) -> pd.DataFrame:
+        """One row a unit: the `paths` through it (missing past 2**63), and its `shortest` and `longest` depth."""
+        return path_table(self.net)
+
+    def pair_table(self) -> pd.DataFrame:
+        """The number of paths from each input (a row) to each output (a column)."""
+        return pair_table(self.net)
+
+    @cached_property
+    def depth(self) -> Depth | None:
+        """The edges on the shortest and on the longest input-to-output path; None if there is no path."""
+        return path_depth(self.net)
+
+    @cached_property
+    def subnetworks(self) -> tuple[Subnetwork, ...]:
+        """The live parts that share no unit, largest first."""
+        return subnetworks(self.net)
+
+    @cached_property
+    def bottlenecks(self) -> tuple[Bottleneck, ...]:
+        """The units that lie on every path to some output."""
+        return bottlenecks(self.net)
+
+    @cached_property
+    def spectral_gaps(self) -> tuple[SpectralGap, ...]:
+        """For each layer that has edges, how well they mix its sources."""
+        from gapgraph.analysis.spectrum import spectral_gaps
+
+        return spectral_gaps(self.net)
 
 
 def analyze(net: Network) -> Audit:

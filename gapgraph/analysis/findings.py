@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gapgraph.analysis.liveness import weight_edges
-from gapgraph.analysis.naming import unit_labels
+from gapgraph.analysis.naming import MOST_NAMED, listing, unit_labels
 
 if TYPE_CHECKING:
     from gapgraph.analysis.audit import Audit
-
-_MOST_NAMED = 5
-_LONGEST_NAME = 30
 
 
 class Finding(NamedTuple):
@@ -36,7 +33,7 @@ def _broken_paths(audit: Audit) -> Iterator[Finding]:
     if audit.paths == 0:
         yield Finding("no_path", "error", "No input reaches any output: every prediction is a constant.")
     if empty := [str(layer.layer) for layer in audit.layers if layer.capacity and not layer.weights]:
-        subject = f"Layer {empty[0]} is" if len(empty) == 1 else f"Layers {_listing(empty, len(empty))} are"
+        subject = f"Layer {empty[0]} is" if len(empty) == 1 else f"Layers {listing(empty, len(empty))} are"
         severity = "error" if audit.paths == 0 else "warning"
         yield Finding("empty_layers", severity, f"{subject} empty: no weight leads in.")
     if audit.cut_off_outputs:
@@ -74,9 +71,4 @@ def _share(count: int, total: int, things: str) -> str:
 
 def _with_status(audit: Audit, status: str) -> tuple[tuple[int, ...], str]:
     ids = audit.net.units.id[audit.status == status]
-    return tuple(ids.tolist()), _listing(unit_labels(audit.net, ids[:_MOST_NAMED]), len(ids))
-
-
-def _listing(names: Sequence[str], total: int) -> str:
-    shown = [name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..." for name in names[:_MOST_NAMED]]
-    return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
+    return tuple(ids.tolist()), listing(unit_labels(audit.net, ids[:MOST_NAMED]), len(ids))

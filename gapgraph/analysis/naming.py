@@ -1,7 +1,10 @@
 """What to call units in front of a user, and how to find the units that a user means."""
 
+from __future__ import annotations
+
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +12,12 @@ from numpy.typing import ArrayLike
 from gapgraph.errors import NetworkError
 from gapgraph.graph.network import Network
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 UnitChoice = int | str | Iterable[int | str] | np.ndarray
+MOST_NAMED = 5
+_LONGEST_NAME = 30
 
 
 def unit_labels(net: Network, units: ArrayLike | None = None) -> list[str]:
@@ -35,12 +43,22 @@ def unit_labels(net: Network, units: ArrayLike | None = None) -> list[str]:
     return [name or fallback(role, number) for name, role, number in described]
 
 
+def unit_frame(net: Network, **columns: Any) -> pd.DataFrame:
+    """A table by id, without the bias unit: each unit's name, role and layer, and then these columns."""
+    import pandas as pd
+
+    described = {"name": unit_labels(net), "role": net.units.role, "layer": net.units.layer}
+    return pd.DataFrame(described | columns, pd.Index(net.units.id, name="id")).drop(net.bias)
+
+
 def find_units(net: Network, units: UnitChoice) -> np.ndarray:
     """The ids of units that are given by id or by label. A label that several units share gives them all.
 
     >>> find_units(gg.Network.random([2, 1, 2]), ["output 1", 0]).tolist()
     [4, 0]
     """
+    if isinstance(units, np.ndarray) and units.dtype.kind in "iu":
+        return net.units.id[net.index(units)]
     wanted = list(units) if isinstance(units, Iterable) and not isinstance(units, str) else [units]
     by_label = defaultdict(list)
     if any(isinstance(unit, str) for unit in wanted):
@@ -49,6 +67,12 @@ def find_units(net: Network, units: UnitChoice) -> np.ndarray:
     for unit in wanted:
         if isinstance(unit, str) and unit not in by_label:
             examples = " or ".join(map(repr, unit_labels(net, [net.inputs[0], net.outputs[0]])))
-            raise NetworkError(f"no unit is called {unit!r}; give an id, or a label such as {examples}")
+            raise NetworkError(f"no unit is called {unit!r}; the labels are like {examples}")
     ids = [found for unit in wanted for found in (by_label[unit] if isinstance(unit, str) else [unit])]
     return net.units.id[net.index(ids)]
+
+
+def listing(names: Sequence[str], total: int) -> str:
+    """The first few of `total` names, each cut short if it is long."""
+    shown = [name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..." for name in names[:MOST_NAMED]]
+    return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")

@@ -16,7 +16,7 @@ from gapgraph.analysis.liveness import bias_edges, count_weights, liveness, weig
 from gapgraph.analysis.naming import unit_frame
 from gapgraph.analysis.paths import Depth, pair_table, path_depth, path_table
 from gapgraph.analysis.summary import summarize
-from gapgraph.graph.network import Network
+from gapgraph.graph.network import Network, check_network
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -179,6 +179,7 @@ def analyze(net: Network) -> Audit:
     >>> audit.findings[0].text
     '1 of 2 outputs is cut off from every input: output 1.'
     """
+    check_network(net)
     role, is_weight, biases = net.units.role, weight_edges(net), bias_edges(net)
     reached, reaches, live_edges = liveness(net)
     fan_in = np.bincount(net.target_index, minlength=len(role))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gapgraph.errors import NetworkError
-from gapgraph.graph.network import Network
+from gapgraph.graph.network import Network, check_network
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,6 +84,8 @@ def compare(a: Network, b: Network, same_lineage: bool = False) -> Comparison:
     >>> change.shared, change.added, change.removed
     (30, 0, 10)
     """
+    check_network(a)
+    check_network(b)
     if a.lineage != b.lineage:
         if not same_lineage:
             return Comparison(a, b, same_lineage=False)

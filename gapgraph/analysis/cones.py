@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gapgraph.analysis.naming import UnitChoice, find_units
-from gapgraph.graph.network import Network
+from gapgraph.graph.network import Network, check_network
 
 
 class Cone(NamedTuple):
@@ -22,6 +22,7 @@ def cone(net: Network, sources: UnitChoice | None = None, targets: UnitChoice | 
     >>> net.units.id[gg.cone(net, targets="output 1").units].tolist()
     [1, 3, 5]
     """
+    check_network(net)
     units = net.units.role != "bias"
     if sources is not None:
         units &= net.downstream(find_units(net, sources))

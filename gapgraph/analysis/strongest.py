@@ -12,7 +12,7 @@ import numpy as np
 from gapgraph.analysis.naming import UnitChoice, find_units, unit_labels
 from gapgraph.engine.compile import graph_loop
 from gapgraph.errors import check_count
-from gapgraph.graph.network import Network
+from gapgraph.graph.network import Network, check_network
 
 _START = _STOP = -1  # the place before the first unit, and the choice that ends a path
 
@@ -48,6 +48,7 @@ def strongest_paths(
     -6: input 0 -> hidden 3 -> output 0
     +2: input 1 -> hidden 2 -> output 0
     """
+    check_network(net)
     starts = np.unique(net.index(net.inputs if sources is None else find_units(net, sources)))
     ends = np.isin(net.units.id, net.outputs if targets is None else find_units(net, targets))
     with np.errstate(divide="ignore"):

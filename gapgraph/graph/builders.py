@@ -1,18 +1,34 @@
 """The columns of new networks: from weight matrices, from an edge list, or at random."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gapgraph.engine.activations import standard_name
 from gapgraph.engine.topology import depths, edge_starts
 from gapgraph.errors import NetworkError, SettingError, check_count
-from gapgraph.graph.columns import MAX_ID, Edges, Units, finite_numbers, whole_numbers
+from gapgraph.graph.columns import MAX_ID, Edges, Units, check_size, finite_numbers, plain_array, whole_numbers
 from gapgraph.graph.rows import is_sparse
 
 Activations = str | Sequence[str]
+Seed = int | np.random.Generator | None
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    """The random numbers of a seed."""
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError) as error:
+        raise SettingError(f"seed must be a whole number of at least 0, not {seed!r}") from error
+
+
+def _listed(values: Any, what: str) -> list[Any]:
+    if not isinstance(values, Iterable):
+        raise NetworkError(f"{what} needs one entry for each layer, not a {type(values).__name__}")
+    return list(values)
 
 
 def layered_units(sizes: Sequence[int], activation: Activations, output: str | None) -> Units:
@@ -20,7 +36,7 @@ def layered_units(sizes: Sequence[int], activation: Activations, output: str | N
     if sum(sizes) > MAX_ID:
         raise NetworkError(f"a network holds at most {MAX_ID:,} units, not {sum(sizes):,}")
     n_hidden = len(sizes) - 2
-    names = [activation] * n_hidden if isinstance(activation, str) else list(activation)
+    names = [standard_name(activation)] * n_hidden if isinstance(activation, str) else _listed(activation, "activation")
     if len(names) == n_hidden or (len(names) == n_hidden + 1 and output is not None):
         names[n_hidden:] = [output or "identity"]
     if len(names) != n_hidden + 1:
@@ -37,10 +53,11 @@ def layered_units(sizes: Sequence[int], activation: Activations, output: str | N
 def from_layers(
     weights: Sequence[Any], biases: Sequence[Any] | None, activation: Activations, output: str | None
 ) -> tuple[Units, Edges]:
-    matrices = [_weight_matrix(matrix, number) for number, matrix in enumerate(weights)]
+    matrices = [_weight_matrix(matrix, number) for number, matrix in enumerate(_listed(weights, "weights"))]
     if not matrices:
         raise NetworkError("a network needs at least one weight matrix")
-    if biases is not None and len(biases) != len(matrices):
+    biases = [None] * len(matrices) if biases is None else _listed(biases, "biases")
+    if len(biases) != len(matrices):
         raise NetworkError(f"expected biases for {len(matrices)} layers, found {len(biases)}")
     sizes = [matrices[0].shape[1], *(matrix.shape[0] for matrix in matrices)]
     units, firsts = layered_units(sizes, activation, output), np.cumsum([0, *sizes]).tolist()
@@ -52,7 +69,7 @@ def from_layers(
                 "each matrix is (n_out, n_in)"
             )
         parts.append(_entries(matrix, f"weights[{number}]", firsts[number], firsts[number + 1]))
-        if biases is not None and biases[number] is not None:
+        if biases[number] is not None:
             bias = finite_numbers(biases[number], f"biases[{number}]", lambda at: f"entry {at}")
             if len(bias) != sizes[number + 1]:
                 raise NetworkError(f"expected {sizes[number + 1]} values in biases[{number}], found {len(bias)}")
@@ -61,12 +78,14 @@ def from_layers(
 
 
 def _weight_matrix(matrix: Any, number: int) -> Any:
-    try:
-        matrix = matrix if is_sparse(matrix) else np.asarray(matrix)
-    except ValueError as error:
-        raise NetworkError(f"the rows of weights[{number}] differ in length") from error
+    matrix = matrix if is_sparse(matrix) else plain_array(matrix, f"weights[{number}]")
     if matrix.ndim != 2:
         raise NetworkError(f"weights[{number}] must be a matrix of shape (n_out, n_in), not {matrix.shape}")
+    if hasattr(matrix, "check_format"):  # SciPy's conversions trust the indices
+        try:
+            matrix.check_format()
+        except ValueError as error:
+            raise NetworkError(f"weights[{number}] is not a valid sparse matrix: {error}") from error
     return matrix
 
 
@@ -100,10 +119,13 @@ def from_edges(
     for what, ids in (("inputs", input_ids), ("outputs", output_ids)):
         if (np.diff(ids) < 0).any():
             raise NetworkError(f"columns follow the order of ids, so list the {what} in rising order")
+    if not isinstance(biases := {} if biases is None else biases, Mapping):
+        raise NetworkError(f"biases must be a dict from unit ids to values, not a {type(biases).__name__}")
+    named = np.concatenate([edges.source, edges.target, whole_numbers(biases, "the ids in biases")])
     if hidden is None:
         hidden = np.setdiff1d(np.union1d(edges.source, edges.target), np.concatenate([input_ids, output_ids]))
     groups = [input_ids, whole_numbers(hidden, "hidden"), output_ids]
-    bias = int(np.concatenate([*groups, edges.source, edges.target]).max(initial=-1)) + 1
+    bias = int(np.concatenate([*groups, named]).max(initial=-1)) + 1
     widths = [*map(len, groups), 1]
     units = Units(
         id=np.concatenate([*groups, [bias]]),
@@ -111,8 +133,7 @@ def from_edges(
         layer=0,
         activation=np.repeat(["identity", activation, output, "identity"], widths),
     )
-    if biases:
-        edges = edges.extended(Edges(bias, list(biases), list(biases.values())))
+    edges = edges.extended(Edges(bias, list(biases), list(biases.values())))
     return with_layers_by_depth(units, edges), edges
 
 
@@ -129,7 +150,7 @@ def with_layers_by_depth(units: Units, edges: Edges) -> Units:
 def at_random(
     sizes: Sequence[int], edges: int | None, rng: np.random.Generator, activation: Activations, output: str | None
 ) -> tuple[Units, Edges]:
-    sizes = [check_count("each layer's size", size, least=0) for size in sizes]
+    sizes = [check_count("each layer's size", size, least=0) for size in _listed(sizes, "sizes")]
     if len(sizes) < 2:
         raise SettingError(f"sizes needs at least the inputs and the outputs, not {sizes}")
     units, firsts = layered_units(sizes, activation, output), np.cumsum([0, *sizes])
@@ -138,6 +159,7 @@ def at_random(
     budget = most if edges is None else check_count("edges", edges, least=0)
     if budget > most:
         raise SettingError(f"layers of {sizes} units hold at most {most:,} edges, biases included; not {budget:,}")
+    check_size(budget)
     # Biases take up to a quarter of a small budget, but the outputs' come first.
     n_biases = max(min(sum(sizes[1:]), budget // 4), min(sizes[-1], budget // 2), budget - int(room.sum()))
     shares = share_out(budget - n_biases, np.add(sizes[:-1], sizes[1:]), room)

@@ -44,11 +44,22 @@ def finite_numbers(values: ArrayLike, what: str, where: Callable[[int], str], dt
     return numbers
 
 
-def _as_array(values: Any, what: str) -> np.ndarray:
+def plain_array(values: Any, what: str) -> np.ndarray:
+    """The values as an array, in which a masked entry is 0."""
     try:
-        array = np.atleast_1d(values)
-    except ValueError as error:
-        raise NetworkError(f"{what} must be a flat list") from error
+        return np.asarray(values.filled(0) if hasattr(values, "filled") else values)
+    except (ValueError, TypeError, RuntimeError) as error:  # ragged lists; tensors on a GPU or with gradients
+        raise NetworkError(f"{what} cannot be read as an array: {error}") from error
+
+
+def check_size(n_edges: int) -> None:
+    """Refuse more edges than a network can hold, before they are made."""
+    if n_edges > MAX_ID:
+        raise NetworkError(f"a network holds at most {MAX_ID:,} edges, but this one needs {n_edges:,}")
+
+
+def _as_array(values: Any, what: str) -> np.ndarray:
+    array = np.atleast_1d(plain_array(values, what))
     if array.ndim != 1:
         raise NetworkError(f"{what} must be a flat list, not of shape {array.shape}")
     return array
@@ -62,6 +73,11 @@ def one_each(values: Any, length: int, what: str) -> np.ndarray:
     if len(column) != length:
         raise NetworkError(f"expected {length} {what}, found {len(column)}")
     return column
+
+
+def _words(values: Any, length: int, what: str) -> np.ndarray:
+    """A column of text that is yet to be checked. At a fixed width, one long entry would swell every row."""
+    return one_each(values if isinstance(values, np.ndarray) else np.array(values, object), length, what)
 
 
 def runs(column: np.ndarray) -> tuple[list[Any], np.ndarray]:
@@ -144,20 +160,20 @@ class Units(_Table):
     ) -> None:
         ids = whole_numbers(id, "unit ids")
         n = len(ids)
-        roles = one_each(role, n, "roles").astype(str)
+        roles = _words(role, n, "roles")
         for spelling in runs(roles)[0]:
             if spelling not in ROLES:
                 raise NetworkError(f"unit {ids[roles == spelling][0]} has role {spelling!r}; use {', '.join(ROLES)}")
-        spellings, lengths = runs(one_each(activation, n, "activations").astype(str))
+        spellings, lengths = runs(_words(activation, n, "activations"))
         names = one_each(np.array(name, object), n, "names")
         thresholds = finite_numbers(one_each(threshold, n, "thresholds"), "thresholds", lambda at: f"unit {ids[at]}")
         if (thresholds < 0).any():
             raise NetworkError(f"thresholds cannot be negative, but unit {ids[thresholds < 0][0]}'s is")
         columns: dict[str, np.ndarray | None] = {
             "id": ids,
-            "role": roles,
+            "role": roles.astype(str),
             "layer": whole_numbers(one_each(layer, n, "layers"), "layers"),
-            "activation": np.array([standard_name(text) for text in spellings], str).repeat(lengths),
+            "activation": np.array([standard_name(str(text)) for text in spellings], str).repeat(lengths),
             "name": np.array(list(map(str, names)), object),
             "threshold": thresholds,
             "capacity": whole_numbers(one_each(capacity, n, "capacities"), "capacities", np.int64),

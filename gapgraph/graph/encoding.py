@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
 
-from gapgraph.errors import NetworkError, check_choice
+from gapgraph.errors import NetworkError, check_choice, check_count
 from gapgraph.graph.columns import finite_numbers
 from gapgraph.graph.table import Column
 
@@ -66,7 +67,7 @@ class Encoding:
         if self.columns is not None:
             found["columns"] = sum(column.width for column in self.columns)
         if self.input_shape is not None:
-            found["input_shape"] = int(np.prod(self.input_shape))
+            found["input_shape"] = math.prod(check_count("each side of input_shape", n) for n in self.input_shape)
         if self.classes is not None and (len(self.classes), n_outputs) != (2, 1):  # one output can tell two classes
             found["classes"] = len(self.classes)
         for name, size in found.items():

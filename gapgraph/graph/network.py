@@ -15,7 +15,8 @@ from gapgraph.engine import topology
 from gapgraph.engine.activations import ACROSS_OUTPUTS, UNKNOWN
 from gapgraph.errors import NetworkError, NotRunnableError, check_count, check_range
 from gapgraph.graph import builders
-from gapgraph.graph.columns import Edges, Units, one_each, paired_ids, whole_numbers
+from gapgraph.graph.builders import Seed, generator
+from gapgraph.graph.columns import Edges, Units, check_size, one_each, paired_ids, whole_numbers
 from gapgraph.graph.encoding import Encoding
 from gapgraph.graph.placement import full_connection, place_units
 from gapgraph.graph.rows import Rows
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
     import scipy.sparse
 
     from gapgraph.graph.running import Runner
-
-Seed = int | np.random.Generator | None
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
@@ -157,7 +156,7 @@ class Network:
         >>> gg.Network.random([784, 300, 10], edges=5000).n_edges
         5000
         """
-        return cls(*builders.at_random(sizes, edges, np.random.default_rng(seed), activation, output))
+        return cls(*builders.at_random(sizes, edges, generator(seed), activation, output))
 
     # Reading
 
@@ -338,10 +337,11 @@ class Network:
         >>> gg.Network.random([4, 2, 3]).add_units(1)
         <Network: 4 inputs, 3 hidden, 3 outputs, 27 edges>
         """
-        new = self.next_id + np.arange(check_count("n", n, least=0))
+        check_size(check_count("n", n, least=0))
+        new = self.next_id + np.arange(n)
         placement = place_units(self.units, new, layer, insert, cascade, activation)
         spread = None if spread is None else check_range("spread", spread, 0)
-        edges = full_connection(placement, self.bias, np.random.default_rng(seed), spread)
+        edges = full_connection(placement, self.bias, generator(seed), spread)
         return self.replace(units=placement.units, edges=self.edges.extended(edges))
 
     def remove_units(self, ids: ArrayLike) -> Network:
@@ -374,3 +374,9 @@ class Network:
         if mask.dtype != bool and len(mask):
             raise NetworkError(f"the mask must be booleans, not {mask.dtype} values")
         return self.replace(edges=self.edges.take(mask.astype(bool)))
+
+
+def check_network(net: object) -> None:
+    """Refuse a path or a framework's model where a network belongs."""
+    if not isinstance(net, Network):
+        raise NetworkError(f"expected a Network, not a {type(net).__name__}; see gg.load, gg.from_torch and the like")

@@ -1,12 +1,13 @@
 """Where new hidden units go, and which units they may connect to."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from gapgraph.errors import NetworkError, SettingError, check_count
+from gapgraph.errors import SettingError, check_count
 from gapgraph.graph.builders import fresh_weights
-from gapgraph.graph.columns import Edges, Units
+from gapgraph.graph.columns import Edges, Units, check_size
 
 
 class Placement(NamedTuple):
@@ -47,8 +48,7 @@ def place_units(
 def full_connection(placement: Placement, bias: int, rng: np.random.Generator, spread: float | None) -> Edges:
     """Every edge that a placement allows, and a bias for each new unit, with weights uniform in +-spread."""
     _, new, sources, targets, cascade = placement
-    if len(new) * (len(sources) + len(targets)) > 2**31:
-        raise NetworkError(f"{len(new):,} fully connected units would need over 2 billion edges")
+    check_size(len(new) * (len(sources) + len(targets) + 1) + math.comb(len(new), 2) * cascade)
     earlier, later = np.triu_indices(len(new) * cascade, 1)
     source = np.concatenate([sources.repeat(len(new)), new[earlier], new.repeat(len(targets)), np.full(len(new), bias)])
     target = np.concatenate([np.tile(new, len(sources)), new[later], np.tile(targets, len(new)), new])

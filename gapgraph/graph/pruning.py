@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from gapgraph.errors import SettingError, check_count
 from gapgraph.graph.columns import one_each
-from gapgraph.graph.network import Network
+from gapgraph.graph.network import Network, check_network
 
 
 def prune(net: Network, edges: int, scores: ArrayLike | None = None) -> Network:
@@ -16,6 +16,7 @@ def prune(net: Network, edges: int, scores: ArrayLike | None = None) -> Network:
     >>> gg.prune(gg.Network.random([16, 16, 16]), edges=32).n_edges
     32
     """
+    check_network(net)
     ranks = np.abs(net.edges.weight) if scores is None else one_each(scores, net.n_edges, "scores")
     if ranks.dtype.kind not in "biuf" or np.isnan(ranks).any():
         raise SettingError("scores must be numbers, one for each edge, and none may be NaN")

@@ -5,7 +5,7 @@ import numpy as np
 from gapgraph.analysis.liveness import liveness, weight_edges
 from gapgraph.graph.columns import Edges
 from gapgraph.graph.encoding import Encoding
-from gapgraph.graph.network import Network
+from gapgraph.graph.network import Network, check_network
 
 
 def compact(net: Network) -> Network:
@@ -19,6 +19,7 @@ def compact(net: Network) -> Network:
     >>> small, small.biases(small.outputs).tolist()
     (<Network: 1 inputs, 1 hidden, 1 outputs, 3 edges>, [15.0])
     """
+    check_network(net)
     net.require_runnable("compact")
     reached, reaches, live_edges = liveness(net)
     stays = (reached & reaches) | (net.units.role != "hidden")

@@ -11,7 +11,7 @@ from gapgraph.drawing.colouring import Colouring
 from gapgraph.drawing.columns import columns, heading, members
 from gapgraph.drawing.page import Figure, key, line_key
 from gapgraph.drawing.scene import Box, Line, Meaning, Point, Scene, Text, rectangle, stacked, straight
-from gapgraph.drawing.style import ALARM, DEAD, INK, LIVE, MUTED, PAPER, brief, counted, percent
+from gapgraph.drawing.style import ALARM, INK, LIVE, MUTED, PAPER, brief, counted, percent
 
 _MOST_BLOCKS = 180
 _MOST_IN_ROW = 32
@@ -136,8 +136,7 @@ class _Strip:
         top = -height / 2
         for kind in np.flatnonzero(part.units):
             paint, share = self.colouring.unit_paints[kind], height * part.units[kind] / part.size
-            colour = {ALARM: ALARM, DEAD: DEAD}.get(paint.outline or "", paint.colour)
-            yield rectangle(x - self.width / 2, top, self.width, share, colour)
+            yield rectangle(x - self.width / 2, top, self.width, share, paint.flat or paint.colour)
             top += share
         yield Box(x, 0, self.width, height, None, LIVE, 0.7, meaning=meaning)
         dead, is_end = part.size - part.live, part.name in ("inputs", "outputs")
@@ -163,8 +162,10 @@ class _Strip:
             return
         offset = -width / 2
         for kind in np.flatnonzero(bundle.weights)[::-1]:
-            pen, colour = width * bundle.weights[kind] / bundle.size, self.colouring.edge_paints[kind].colour
-            yield Line(self._course(bundle, first, last, offset + pen / 2), colour, pen, meaning=meaning)
+            pen, paint = width * bundle.weights[kind] / bundle.size, self.colouring.edge_paints[kind]
+            yield Line(
+                self._course(bundle, first, last, offset + pen / 2), paint.flat or paint.colour, pen, meaning=meaning
+            )
             offset += pen
         x = (bundle.source - first + 0.5) * self.pitch
         if is_shortcut:

@@ -4,6 +4,7 @@ import io
 from collections.abc import Sequence
 
 import matplotlib.style
+import numpy as np
 from matplotlib.collections import PathCollection
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
@@ -15,6 +16,7 @@ from gapgraph.drawing.scene import Box, Line, Scene, labels, writable
 from gapgraph.drawing.style import DASHES, FONTS, PAPER
 
 _INCH = 72
+_SQUARE = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)]) / 2
 _FURTHER_SCRIPTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "WenQuanYi Zen Hei")
 
 
@@ -85,4 +87,4 @@ def _dashes(line: Line) -> str | tuple[float, list[float]]:
 def _outline(box: Box) -> Path:
     if box.round:
         return Path.circle((box.x, box.y), box.width / 2)
-    return Path((Path.unit_rectangle().vertices - 0.5) * (box.width, box.height) + (box.x, box.y), closed=True)
+    return Path(_SQUARE * (box.width, box.height) + (box.x, box.y), closed=True)

@@ -8,7 +8,7 @@ import numpy as np
 from gapgraph.analysis.audit import Audit, unit_imbalance
 from gapgraph.drawing.page import box_key, line_key, shade_key
 from gapgraph.drawing.scene import Scene
-from gapgraph.drawing.style import ALARM, BAND, DEAD, FAINT, LIVE, NEGATIVE, PAPER, POSITIVE, shade
+from gapgraph.drawing.style import ALARM, BAND, DEAD, FAINT, LIVE, NEGATIVE, PAPER, POSITIVE, RULE, shade
 
 MEASURES = ("fan-in", "fan-out", "imbalance")
 _SHADES = 16
@@ -22,17 +22,27 @@ class Paint(NamedTuple):
     outline: str | None = None  # of a unit
     style: str = "solid"  # of an edge
     pen: float | None = None  # of an edge whose width does not follow its weight
+    rank: int = 1  # edges of higher rank lie on top, and are the last to be left out
+    flat: str | None = None  # its colour as a share of a block or bundle, if that is another
+
+
+class Tie(NamedTuple):
+    """A relation between two units that is no edge."""
+
+    first: int  # ids
+    second: int
+    paint: Paint
 
 
 LIVE_UNIT = Paint("live unit", LIVE)
-DEAD_UNIT = Paint("dead or unused unit", FAINT, DEAD)
-CUT_OFF = Paint("cut-off output", PAPER, ALARM)
-DEAD_EDGE = Paint("on no path", DEAD, style="dotted")
+DEAD_UNIT = Paint("dead or unused unit", FAINT, DEAD, flat=RULE)
+CUT_OFF = Paint("cut-off output", PAPER, ALARM, flat=ALARM)
+DEAD_EDGE = Paint("on no path", DEAD, style="dotted", rank=0, flat=RULE)
 
 
 @dataclass(frozen=True)
 class Colouring:
-    """Each unit and edge has a kind, which picks its paint. Edges of later kinds lie on top."""
+    """Each unit and edge has a kind, which picks its paint."""
 
     audit: Audit
     unit_paints: tuple[Paint, ...]
@@ -41,7 +51,10 @@ class Colouring:
     edge_kind: np.ndarray
     main_units: np.ndarray  # masks of what the view is about; where room is short, the rest is set aside
     main_edges: np.ndarray
-    rest: str = "dead"  # what to call that rest
+    main: str = "live"  # what to call the two
+    rest: str = "dead"
+    marked: frozenset[int] = frozenset()  # ids that are named even in a crowd
+    ties: tuple[Tie, ...] = ()
     keys: dict[str, Scene] = field(default_factory=dict)  # for paints that do not explain themselves
 
     def with_units(self, paint: Paint, rows: np.ndarray) -> "Colouring":
@@ -51,7 +64,7 @@ class Colouring:
         return replace(self, unit_paints=(*self.unit_paints, paint), unit_kind=kind)
 
     def with_edges(self, paint: Paint, rows: np.ndarray) -> "Colouring":
-        """These edges in another paint, on top of all others."""
+        """These edges in another paint."""
         kind = self.edge_kind.copy()
         kind[rows] = len(self.edge_paints)
         return replace(self, edge_paints=(*self.edge_paints, paint), edge_kind=kind)
@@ -61,11 +74,14 @@ class Colouring:
         keys = dict(self.keys)
         for kind in np.flatnonzero(np.bincount(self.unit_kind[self.audit.net.units.role != "bias"])):
             paint = self.unit_paints[kind]
-            keys[paint.meaning] = box_key(paint.meaning, paint.colour, paint.outline, round=not bundled)
+            look = (paint.flat or paint.colour, None) if bundled else (paint.colour, paint.outline)
+            keys[paint.meaning] = box_key(paint.meaning, *look, round=not bundled)
         for kind in np.flatnonzero(np.bincount(self.edge_kind[edges]))[::-1]:
             paint = self.edge_paints[kind]
-            look = (8, "solid") if bundled else (paint.pen or 2, paint.style)
-            keys[paint.meaning] = line_key(paint.meaning, paint.colour, *look)
+            stroke = (
+                (paint.flat or paint.colour, 8, "solid") if bundled else (paint.colour, paint.pen or 2, paint.style)
+            )
+            keys[f"{paint.meaning} edges" * bool(paint.meaning)] = line_key(paint.meaning, *stroke)
         return {meaning: key for meaning, key in keys.items() if meaning}
 
 

@@ -1,5 +1,7 @@
 """One diagram for a network of any size: the choice of layout, and the account of what it leaves out."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gapgraph.analysis.audit import Audit
@@ -11,12 +13,13 @@ from gapgraph.drawing.columns import columns
 from gapgraph.drawing.layout import Layout, lay_out
 from gapgraph.drawing.page import Figure
 from gapgraph.drawing.style import counted, listing, percent
-from gapgraph.drawing.wiring import Detail, wiring
+from gapgraph.drawing.wiring import Detail, heavy_weight, wiring
 from gapgraph.errors import SettingError
+from gapgraph.graph.columns import Edges, Units, edge_keys
 from gapgraph.graph.network import Network
 
 LEVELS = ("units", "live", "blocks")
-MOST_LINES = 6000
+_MOST_LINES = 6000
 _MOST_COLUMNS = 32
 _MOST_UNITS = 100_000  # placed or not
 _MOST_PLACED = 8000
@@ -34,30 +37,74 @@ def fitting_level(audit: Audit) -> str:
     return "live" if audit.live_weights <= 30_000 and np.bincount(column, audit.live_units).max() <= 2500 else "blocks"
 
 
+def finest_level(colouring: Colouring) -> str:
+    """The level for a view that is about single units: blocks only if nothing else has room."""
+    level, net = fitting_level(colouring.audit), colouring.audit.net
+    return (
+        "live" if level == "blocks" and can_place(net, colouring.main_units | (net.units.role == "output")) else level
+    )
+
+
 def can_place(net: Network, units: np.ndarray) -> bool:
     """Whether there is room for each unit of a mask."""
     return len(units) <= _MOST_UNITS and units.sum() <= _MOST_PLACED and columns(net).max() < _MOST_COLUMNS
 
 
-def diagram(colouring: Colouring, level: str, detail: Detail, widest: float = 960) -> tuple[Figure, Layout | None]:
-    """The network at one of `LEVELS`, and where its units stand if it shows them."""
+def diagram(colouring: Colouring, level: str, detail: Detail, widest: float = 960) -> Figure:
+    """The network at one of `LEVELS`."""
     net = colouring.audit.net
     if level == "blocks":
-        figure, layout, edges = blocks(colouring, 1.125 * widest), None, np.zeros(0, int)
-    else:
-        units, wanted = selection(colouring, level, detail)
-        if not can_place(net, units) or (level == "units" and wanted.sum() > MOST_LINES):
-            raise SettingError(f"this network is too large for the {level} view; leave the view out, or use blocks")
-        edges = strongest(colouring, wanted, MOST_LINES)
-        layout = lay_out(net, units, edges, widest)
-        figure = wiring(colouring, layout, edges, detail)
-    figure.notes += omissions(colouring, level, edges)
+        return _explained(blocks(colouring, 1.125 * widest), colouring, detail, None, np.zeros(0, int))
+    units, wanted = _selection(colouring, level, detail)
+    if not can_place(net, units) or (level == "units" and wanted.sum() > _MOST_LINES):
+        raise SettingError(f"this network is too large for the {level} view; leave the view out, or use blocks")
+    edges = _strongest(colouring, wanted, _MOST_LINES)
+    layout = lay_out(net, units, edges, widest)
+    return _explained(wiring(colouring, layout, edges, detail), colouring, detail, layout, edges)
+
+
+def diagrams_in_step(colourings: Sequence[Colouring], level: str, detail: Detail, widest: float) -> list[Figure]:
+    """Networks of one lineage, on one scale of weights, with each unit in the same place in all of them."""
+    if level == "blocks":
+        return [diagram(colouring, level, detail, widest) for colouring in colourings]
+    nets, most = [colouring.audit.net for colouring in colourings], max(2 * _MOST_LINES // len(colourings), 800)
+    masks, wanted = zip(*(_selection(colouring, level, detail) for colouring in colourings), strict=True)
+    drawn = [_strongest(colouring, mask, most) for colouring, mask in zip(colourings, wanted, strict=True)]
+    whole = _union(nets, drawn)
+    placed = np.isin(
+        whole.units.id, np.concatenate([net.units.id[mask] for net, mask in zip(nets, masks, strict=True)])
+    )
+    layout, heavy = lay_out(whole, placed, np.arange(whole.n_edges), widest), heavy_weight(whole.edges.weight)
+    return [
+        _explained(wiring(colouring, layout, edges, detail, heavy), colouring, detail, layout, edges)
+        for colouring, edges in zip(colourings, drawn, strict=True)
+    ]
+
+
+def _union(nets: Sequence[Network], drawn: Sequence[np.ndarray]) -> Network:
+    """Every unit and every drawn edge, as the last network that has it knows it."""
+
+    def gathered(tables: Sequence[Units | Edges], *names: str) -> list[np.ndarray]:
+        return [np.concatenate([table[name] for table in tables[::-1]]) for name in names]
+
+    units = gathered([net.units for net in nets], "id", "role", "layer")
+    edges = gathered(
+        [net.edges.take(rows) for net, rows in zip(nets, drawn, strict=True)], "source", "target", "weight"
+    )
+    unit_rows, edge_rows = (np.unique(keys, return_index=True)[1] for keys in (units[0], edge_keys(*edges[:2])))
+    return Network(Units(*(column[unit_rows] for column in units)), Edges(*(column[edge_rows] for column in edges)))
+
+
+def _explained(
+    figure: Figure, colouring: Colouring, detail: Detail, layout: Layout | None, drawn: np.ndarray
+) -> Figure:
+    figure.notes += _omissions(colouring, drawn, bundled=layout is None)
     if detail.names:
-        figure.notes += names_in_words(net, layout)
-    return headed(figure, colouring.audit), layout
+        figure.notes += names_in_words(colouring.audit.net, layout)
+    return headed(figure, colouring.audit)
 
 
-def selection(colouring: Colouring, level: str, detail: Detail) -> tuple[np.ndarray, np.ndarray]:
+def _selection(colouring: Colouring, level: str, detail: Detail) -> tuple[np.ndarray, np.ndarray]:
     """Masks of the units that get a place, and of the edges that deserve a line."""
     net = colouring.audit.net
     units = np.ones(len(net.units), bool) if level == "units" else colouring.main_units | (net.units.role == "output")
@@ -66,7 +113,7 @@ def selection(colouring: Colouring, level: str, detail: Detail) -> tuple[np.ndar
     return units, edges if level == "units" else edges & colouring.main_edges
 
 
-def strongest(colouring: Colouring, wanted: np.ndarray, most: int) -> np.ndarray:
+def _strongest(colouring: Colouring, wanted: np.ndarray, most: int) -> np.ndarray:
     """At most so many of the wanted edges: first those picked out by a view, then each unit's strongest, then others.
 
     A weight is measured against those of its own layer, or one with large weights would leave the others bare.
@@ -81,17 +128,17 @@ def strongest(colouring: Colouring, wanted: np.ndarray, most: int) -> np.ndarray
         np.maximum.at(best, ends, size)
         ties = np.flatnonzero(size == best[ends])
         merit[ties[np.unique(ends[ties], return_index=True)[1]]] += 1
-    merit += 4 * np.array([paint.pen is not None for paint in colouring.edge_paints])[colouring.edge_kind[rows]]
+    merit += 4 * np.array([paint.rank for paint in colouring.edge_paints])[colouring.edge_kind[rows]]
     return np.sort(rows[np.argpartition(-merit, most)[:most]])
 
 
-def omissions(colouring: Colouring, level: str, drawn: np.ndarray) -> list[str]:
+def _omissions(colouring: Colouring, drawn: np.ndarray, bundled: bool) -> list[str]:
     """A note on the edges that a diagram does not show."""
     net = colouring.audit.net
     missing = np.full(net.n_edges, True)
     missing[drawn] = False
     biases = counted(n, "bias") if (n := int(missing[bias_edges(net)].sum())) else ""
-    if level == "blocks":
+    if bundled:
         return [f"Not drawn: single units and edges{biases and ', and '}{biases}."]
     missing &= weight_edges(net)
     weak, rest = int((missing & colouring.main_edges).sum()), int((missing & ~colouring.main_edges).sum())

@@ -46,7 +46,7 @@ class Layout:
         return self.lanes.get((source, target, column)) or self.lanes[source, -1, column]
 
 
-def lay_out(net: Network, units: np.ndarray, edges: np.ndarray, widest: float = 960) -> Layout:
+def lay_out(net: Network, units: np.ndarray, edges: np.ndarray, widest: float) -> Layout:
     """Place the units of a mask, so that the given edges, which join them, cross little."""
     every_column = columns(net)
     rows = np.flatnonzero(units)
@@ -72,6 +72,8 @@ def lay_out(net: Network, units: np.ndarray, edges: np.ndarray, widest: float = 
         here = np.flatnonzero(at == number)
         here = here[np.argsort(place[here])]
         y[here] = (height - step * needed[number]) / 2 + step * (room[here].cumsum() - room[here] / 2)
+    if lanes:
+        _straighten(y, at, source, target, 0.9 * np.minimum(pitch[at], pitch.min() * 1.3) * room, height)
     gap = max(min(max(0.65 * height, 150), widest / (len(pitch) - 1)), 36)
     diameter = min(16, gap / 3)
     return Layout(
@@ -99,3 +101,20 @@ def _through_lanes(
         ):
             links[link] = links.get(link, 0) + strength
     return links, lanes
+
+
+def _straighten(
+    y: np.ndarray, column: np.ndarray, source: np.ndarray, target: np.ndarray, room: np.ndarray, height: float
+) -> None:
+    """Draw the inner columns' units and lanes towards their neighbours, each keeping its turn and its room."""
+    near, far = np.append(source, target), np.append(target, source)
+    degree = np.bincount(near, minlength=len(y)) + 0.01
+    for _ in range(12):
+        for number in np.unique(column)[1:-1]:
+            here = np.flatnonzero(column == number)
+            here = here[np.argsort(y[here])]
+            wanted = (np.bincount(near, y[far], len(y)) + 0.01 * y)[here] / degree[here]
+            packed = room[here].cumsum() - room[here] / 2
+            slack = wanted - packed  # must not shrink down the column
+            slack = (np.maximum.accumulate(slack) + np.minimum.accumulate(slack[::-1])[::-1]) / 2
+            y[here] = packed + slack.clip(0, height - room[here].sum())

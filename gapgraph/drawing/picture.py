@@ -8,8 +8,16 @@ from gapgraph.drawing.svg import to_svg
 from gapgraph.errors import FileError
 from gapgraph.files import PathLike, replacing
 
-ENDINGS = (".svg", ".png", ".pdf", ".dot", ".gif")
+_ENDINGS = (".svg", ".png", ".pdf", ".dot", ".gif")
 _FRAME_SECONDS, _LAST_FRAME_SECONDS = 0.5, 3.0
+
+
+def picture_ending(path: PathLike) -> str:
+    """The path's ending, if a picture can be written in that format."""
+    ending = Path(path).suffix.lower()
+    if ending not in _ENDINGS:
+        raise FileError(f"cannot write {path}: a picture's name ends in one of {', '.join(_ENDINGS)}")
+    return ending
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,9 +51,7 @@ class Picture:
 
     def save(self, path: PathLike) -> None:
         """Write .svg, .png, .pdf, .dot or .gif. An animation moves as SVG and GIF; the others hold its last frame."""
-        ending = Path(path).suffix.lower()
-        if ending not in ENDINGS:
-            raise FileError(f"cannot write {path}: a picture's name ends in one of {', '.join(ENDINGS)}")
+        ending = picture_ending(path)
         if ending in (".svg", ".dot"):
             content = (self.svg if ending == ".svg" else self.dot).encode()
         else:

@@ -15,13 +15,13 @@ NEGATIVE = "#ec9a1c"
 DEAD = "#b4bac2"
 ALARM = "#b5231b"
 LIVE = "#34465c"
-BAND = "#7fa8d4"
+BAND = "#5b8fc7"
 FAINT = "#e2e5e9"
 
 FONTS = ("Helvetica", "Arial", "Liberation Sans", "DejaVu Sans")
 DASHES = {"dashed": (5.0, 2.5), "dotted": (1.5, 2.5)}
 
-_RAMP = np.array([[247, 244, 200], [160, 214, 180], [58, 166, 190], [32, 94, 166], [14, 32, 88]])
+_RAMP = np.array([[240, 238, 170], [160, 214, 180], [58, 166, 190], [32, 94, 166], [14, 32, 88]])
 
 
 def shade(share: float) -> str:
@@ -30,6 +30,11 @@ def shade(share: float) -> str:
     low = min(int(place), len(_RAMP) - 2)
     colour = _RAMP[low] + (place - low) * (_RAMP[low + 1] - _RAMP[low])
     return "#" + bytes(colour.round().astype(np.uint8)).hex()
+
+
+def tint(colour: str, share: float) -> str:
+    """The colour thinned with white, from none of it at 0 to all of it at 1."""
+    return "#" + bytes(round(255 - share * (255 - part)) for part in bytes.fromhex(colour[1:])).hex()
 
 
 def counted(n: int, noun: str) -> str:

@@ -7,7 +7,7 @@ from gapgraph.drawing.scene import Box, Line, Meaning, Scene, Text, labels, writ
 from gapgraph.drawing.style import DASHES, FONTS, PAPER
 
 
-def to_svg(frames: Sequence[Scene], durations: Sequence[float]) -> str:
+def to_svg(frames: Sequence[Scene], durations: Sequence[float] = ()) -> str:
     """One picture, or an animation whose last frame is what a program that cannot animate shows."""
     last = frames[-1]
     width, height = _number(last.width), _number(last.height)

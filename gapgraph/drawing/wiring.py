@@ -6,7 +6,7 @@ import numpy as np
 
 from gapgraph.analysis.audit import Audit
 from gapgraph.analysis.naming import unit_labels
-from gapgraph.drawing.colouring import Colouring
+from gapgraph.drawing.colouring import Colouring, Paint, Tie
 from gapgraph.drawing.columns import columns, heading, members
 from gapgraph.drawing.layout import Layout
 from gapgraph.drawing.page import Figure, key
@@ -28,23 +28,24 @@ class Detail:
 
 
 def wiring(colouring: Colouring, layout: Layout, edges: np.ndarray, detail: Detail, heavy: float = 0) -> Figure:
-    """The given edges and their units; units without a place are set aside. `heavy` is the weight of the widest line."""
+    """The given edges and their units; those without a place are set aside. `heavy` gets the widest line."""
     audit, net = colouring.audit, colouring.audit.net
     names = unit_labels(net)
     tips = _tips(audit, names)
     heavy = heavy or heavy_weight(net.edges.weight[edges])
-    widest = float(np.interp(np.log10(max(len(edges), 1)), [1.5, 2.6, 3.5], [3.6, 2.6, 1.5]))
+    widest = float(np.interp(np.log10(max(len(edges), 1)), [1.5, 2.6, 3.5], [3.6, 2.8, 2.0]))
     lines = _lines(colouring, layout, edges, names, heavy, widest)
     placed = np.isin(net.units.id, list(layout.y))
-    boxes = [_unit(colouring, layout, row, names[row] * detail.names, tips[row]) for row in np.flatnonzero(placed)]
-    graph = Scene(layout.x[-1], layout.height, [*(_weighed(lines) if detail.weights else lines), *boxes])
+    boxes = _units(colouring, layout, np.flatnonzero(placed), [name * detail.names for name in names], tips)
+    ties = [_tie(tie, layout) for tie in colouring.ties]
+    graph = Scene(layout.x[-1], layout.height, [*(_weighed(lines) if detail.weights else lines), *ties, *boxes])
 
     groups = members(net, columns(net))
     gap, half = layout.x[1], 30.0
     for number, rows in enumerate(groups):
         at = next((layout.column[unit] for unit in net.units.id[rows[placed[rows]]].tolist()), number)
         if gap >= 56 or number in (0, len(groups) - 1):
-            graph.add(*_heading(audit, rows, layout.x[at], gap))
+            graph.add(*_heading(colouring, rows, layout.x[at], gap))
         if len(aside := rows[~placed[rows]]):
             tray = _tray(colouring, aside, tips, min(gap - 12, 170))
             graph.place(tray, layout.x[at] - tray.width / 2, layout.height + 14)
@@ -65,14 +66,13 @@ def heavy_weight(weights: np.ndarray) -> float:
     return float(f"{np.quantile(sizes, 0.98):.2g}") if len(sizes) else 1.0
 
 
-def _pen(share: np.ndarray | float, widest: float) -> np.ndarray:
-    return widest * (0.12 + 0.88 * np.minimum(share, 1))
+def _pen(share: np.ndarray, widest: float) -> np.ndarray:
+    return widest * (0.12 + 0.88 * share)
 
 
 def _width_key(heavy: float, widest: float, what: str) -> Scene:
-    samples = [
-        Line(straight((-13, y), (13, y)), INK, float(_pen(share, widest))) for y, share in ((-5, 0), (-1, 0.5), (4, 1))
-    ]
+    pens = _pen(np.array([0, 0.5, 1]), widest).tolist()
+    samples = [Line(straight((-13, y), (13, y)), INK, pen) for y, pen in zip((-6, -2, 4), pens, strict=True)]
     return key(f"size of {what}: 0, {brief(heavy / 2)}, {brief(heavy)} or more", *samples)
 
 
@@ -80,23 +80,34 @@ def _lines(
     colouring: Colouring, layout: Layout, edges: np.ndarray, names: list[str], heavy: float, widest: float
 ) -> list[Line]:
     net = colouring.audit.net
-    # Weak edges lie underneath, and the two signs are mixed so that neither hides the other.
-    level = np.cumsum([paint.meaning != "positive" for paint in colouring.edge_paints])
-    edges = edges[np.lexsort((np.abs(net.edges.weight[edges]), level[colouring.edge_kind[edges]]))]
-    weight = net.edges.weight[edges].astype(float)
-    opacity = float(np.interp(np.log10(max(len(edges), 1)), [1.7, 2.6, 3.5], [1, 0.8, 0.55]))
-    ids, lines = net.units.id.tolist(), []
+    rank = np.array([paint.rank for paint in colouring.edge_paints])
+    edges = edges[np.lexsort((np.abs(net.edges.weight[edges]), rank[colouring.edge_kind[edges]]))]
+    weight, ids = net.edges.weight[edges].astype(float), net.units.id.tolist()
+    share = np.minimum(np.abs(weight) / heavy, 1)
+    # Where many edges enter a column they are translucent, the weak ones most, so that the crowd still has a shape.
+    column = np.array([layout.column[unit] for unit in net.edges.target[edges].tolist()], int)
+    crowd = np.bincount(column)[column]
+    opacity = np.minimum((110 / crowd) ** (0.62 - 0.3 * share), 1).round(2).clip(0.04)
     facts = (net.source_index[edges], net.target_index[edges], colouring.edge_kind[edges], weight)
-    for source, target, kind, value, pen in zip(
-        *(column.tolist() for column in (*facts, _pen(np.abs(weight) / heavy, widest))), strict=True
+    lines = []
+    for source, target, kind, value, pen, strength in zip(
+        *(fact.tolist() for fact in (*facts, _pen(share, widest), opacity)), strict=True
     ):
         paint = colouring.edge_paints[kind]
         data = {"source": ids[source], "target": ids[target], "weight": f"{value:.3g}"}
         tip = (f"{names[source]} → {names[target]}", f"weight {value:.4g}") if len(edges) <= _FEW_EDGES else ()
-        look = (paint.pen, 1) if paint.pen else (pen, opacity)
+        pen, strength = (paint.pen, 1) if paint.pen else (pen, strength)
         points = layout.route(ids[source], ids[target])
-        lines.append(Line(points, paint.colour, *look, paint.style, Meaning("edge", data, tip)))
+        lines.append(Line(points, paint.colour, pen, strength, paint.style, Meaning("edge", data, tip)))
     return lines
+
+
+def _tie(tie: Tie, layout: Layout) -> Line:
+    (x0, y0), (x1, y1) = layout.centre(tie.first), layout.centre(tie.second)
+    bulge = (14 + 0.3 * abs(y1 - y0)) * (1 if tie.paint.style == "solid" else -1)
+    bulge = float(np.clip(bulge, -0.8 * layout.x[1], 0.8 * layout.x[1]))
+    points = [(x0, y0), (x0 + bulge, y0), (x1 + bulge, y1), (x1, y1)]
+    return Line(points, tie.paint.colour, tie.paint.pen or 1, style=tie.paint.style)
 
 
 def _weighed(lines: list[Line]) -> list[Line]:
@@ -114,39 +125,55 @@ def _weighed(lines: list[Line]) -> list[Line]:
     return labelled
 
 
-def _unit(colouring: Colouring, layout: Layout, row: int, name: str, tip: list[str]) -> Box:
-    units, live = colouring.audit.net.units, colouring.audit.live_units[row]
-    unit, role, paint = int(units.id[row]), units.role[row], colouring.unit_paints[colouring.unit_kind[row]]
-    (x, y), (width, height) = layout.centre(unit), layout.size[layout.column[unit]]
-    is_round, cut_off = width == height, role == "output" and not live
-    label = None
-    if role == "bias":
-        label = Text(x - width / 2 - 5, y, "bias", 10, "end")
-        return Box(x, y, width, height, PAPER, LIVE, meaning=Meaning("node", {"id": unit}, tip, label))
-    if layout.has_room_for_name(unit) and (name or cut_off):
-        label = _label((x, y), width, clipped(name), role, bool(units.name[row]), live)
-    outline = paint.outline if is_round else None
-    pen = 2.2 if outline == ALARM else 0.8
-    fill = ALARM if paint.outline == ALARM and not is_round else paint.colour
-    return Box(x, y, width, height, fill, outline, pen, is_round, Meaning("node", {"id": unit}, tip, label))
+def _units(
+    colouring: Colouring, layout: Layout, rows: np.ndarray, names: list[str], tips: list[list[str]]
+) -> list[Box]:
+    units, boxes = colouring.audit.net.units, []
+    crowded: list[Point] = []  # where a name was squeezed in
+    for row, unit, role in zip(rows.tolist(), units.id[rows].tolist(), units.role[rows].tolist(), strict=True):
+        paint = Paint("", PAPER, LIVE) if role == "bias" else colouring.unit_paints[colouring.unit_kind[row]]
+        (x, y), (width, height) = layout.centre(unit), layout.size[layout.column[unit]]
+        cut_off = role == "output" and not colouring.audit.live_units[row]
+        name = clipped(names[row]) + "  CUT OFF" * cut_off
+        size = min(12, 1.15 * height) * layout.has_room_for_name(unit)
+        if role in ("hidden", "junction") and not units.name[row]:
+            size = 0
+        if (
+            not size
+            and (cut_off or unit in colouring.marked)
+            and all(x != at or abs(y - by) > 11 for at, by in crowded)
+        ):
+            size = 10
+            crowded.append((x, y))
+        label = None
+        if size and name:
+            colour = ALARM if cut_off else INK if colouring.main_units[row] else MUTED
+            label = _beside(Text(x, y, name, size, colour=colour, bold=cut_off), role, width, height)
+        meaning = Meaning("node", {"id": unit}, tips[row], label)
+        if width == height:
+            pen = min(2.2, width / 4) if paint.outline == ALARM else 0.8
+            boxes.append(Box(x, y, width, height, paint.colour, paint.outline, pen, role != "bias", meaning))
+        else:
+            boxes.append(Box(x, y, width, height, paint.flat or paint.colour, meaning=meaning))
+    return boxes
 
 
-def _label(centre: Point, diameter: float, name: str, role: str, is_named: bool, live: bool) -> Text | None:
-    (x, y), size, colour = centre, min(12, 1.15 * diameter), INK if live else MUTED
-    if role == "input":
-        return Text(x - diameter / 2 - 5, y, name, size, "end", colour)
-    if role == "output" and not live:
-        return Text(x + diameter / 2 + 6, y, f"{name}  CUT OFF".lstrip(), size, colour=ALARM, bold=True)
+def _beside(name: Text, role: str, width: float, height: float) -> Text:
+    """Move a name from its unit's centre to where it covers the least."""
+    if role in ("input", "bias"):
+        return name._replace(x=name.x - width / 2 - 5, anchor="end")
     if role == "output":
-        return Text(x + diameter / 2 + 6, y, name, size)
-    size = min(size, 10)
-    return Text(x, y - diameter / 2 - 0.7 * size, name, size, "middle", colour, backed=True) if is_named else None
+        return name._replace(x=name.x + width / 2 + 6)
+    if height < 14:
+        return name._replace(x=name.x + width / 2 + 4, backed=True)
+    return name._replace(y=name.y - height / 2 - 7, size=10, anchor="middle", backed=True)
 
 
-def _heading(audit: Audit, rows: np.ndarray, x: float, gap: float) -> tuple[Text, Text]:
-    live = np.count_nonzero(audit.live_units[rows])
-    count = f"{len(rows):,}" if live == len(rows) else f"{live:,} of {len(rows):,}" + " live" * (gap > 90)
-    return Text(x, -32, heading(audit.net, rows), 12, "middle", bold=True), Text(x, -17, count, 11, "middle", MUTED)
+def _heading(colouring: Colouring, rows: np.ndarray, x: float, gap: float) -> tuple[Text, Text]:
+    main = np.count_nonzero(colouring.main_units[rows])
+    count = f"{len(rows):,}" if main == len(rows) else f"{main:,} of {len(rows):,}" + f" {colouring.main}" * (gap > 130)
+    name = heading(colouring.audit.net, rows)
+    return Text(x, -32, name, 12, "middle", bold=True), Text(x, -17, count, 11, "middle", MUTED)
 
 
 def _tray(colouring: Colouring, rows: np.ndarray, tips: list[list[str]], width: float) -> Scene:

@@ -1,0 +1,81 @@
+"""`gapgraph draw`: a picture of one network."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from gapgraph.cli import common
+from gapgraph.drawing import views
+from gapgraph.drawing.picture import picture_ending
+from gapgraph.errors import SettingError
+
+View = Annotated[str | None, Parameter(help=f"One of {', '.join(views.VIEWS)}. By default, what suits the size.")]
+Unit = Annotated[str | None, Parameter(help="Draw this unit's cone: its name, or a label such as 'output 3'.")]
+Strongest = Annotated[int, Parameter(help="How many of the cone's strongest paths to mark.")]
+Before = Annotated[Path | None, Parameter(help="Draw this earlier network beside it.")]
+BeforeKey = Annotated[str | None, Parameter(help="Its --key, if that differs.")]
+SameLineage = Annotated[bool, Parameter(help="The two are checkpoints of one model.", show_default=False)]
+Shape = Annotated[str | None, Parameter(help="Draw the use of inputs that form an image of this shape, as 28x28.")]
+Weights = Annotated[bool, Parameter(help="Write each weight on its edge.", show_default=False)]
+Biases = Annotated[bool, Parameter(help="Draw the bias unit and its edges.", show_default=False)]
+NoNames = Annotated[bool, Parameter(help="Leave the units unlabelled.", show_default=False)]
+Title = Annotated[str | None, Parameter(help="The heading.")]
+
+
+def draw(
+    path: common.NetworkPath,
+    *,
+    out: common.Out = None,
+    view: View = None,
+    unit: Unit = None,
+    strongest: Strongest = 5,
+    before: Before = None,
+    before_key: BeforeKey = None,
+    same_lineage: BeforeKey = Annotated[str | None, Parameter(help="Its --key, if that differs.")]
+SameLineage = False,
+    data: common.Data = None,
+    target: common.Target = None,
+    shape: Shape = None,
+    weights: Weights = False,
+    biases: Biases = False,
+    no_names: NoNames = False,
+    title: Title = None,
+    json: common.Json = False,
+    activation: common.Activation = None,
+    output: common.Output = None,
+    key: common.Key = None,
+) -> None:
+    """Draw a network as SVG, PNG, PDF or DOT. With --data, draw which units do the same job."""
+    out = out or Path(f"{path.stem}.svg")
+    common.check_output(out, path, before, data, target)
+    picture_ending(out)
+    net = common.load_network(path, activation, output, key)
+    picture = views.draw(
+        net,
+        view,
+        unit=unit,
+        k=strongest,
+        X=common.read_rows(data, target, net).X if data else None,
+        before=common.load_network(before, activation, output, before_key or key) if before else None,
+        same_lineage=same_lineage,
+        shape=_sides(shape) if shape else None,
+        weights=weights,
+        biases=biases,
+        names=not no_names,
+        title=title,
+    )
+    picture.save(out)
+    if json:
+        common.print_json({"out": out, "view": picture.view})
+    else:
+        common.say(f"wrote {out} ({picture.view} view)")
+
+
+def _sides(shape: str) -> list[int]:
+    try:
+        return [int(side) for side in shape.lower().replace(",", "x").split("x")]
+    except ValueError:
+        raise SettingError(f"--shape is written as 28x28 or 3x32x32, not {shape!r}") from None

@@ -1,0 +1,47 @@
+"""All that one unit depends on or affects, with its strongest paths."""
+
+import numpy as np
+
+from gapgraph.analysis.audit import Audit
+from gapgraph.analysis.cones import cone
+from gapgraph.analysis.naming import UnitChoice, find_units, unit_labels
+from gapgraph.analysis.strongest import strongest_paths
+from gapgraph.drawing.colouring import LIVE_UNIT, Colouring, Paint
+from gapgraph.drawing.diagram import diagram, finest_level
+from gapgraph.drawing.page import Figure
+from gapgraph.drawing.style import BAND, DEAD, FAINT, INK, NEGATIVE, POSITIVE, RULE, counted, listing, shade
+from gapgraph.drawing.wiring import Detail
+
+
+def cone_figure(audit: Audit, unit: UnitChoice, k: int, detail: Detail) -> Figure:
+    """A hidden unit has a cone, and `k` paths, on each side."""
+    net = audit.net
+    ids = find_units(net, unit)
+    before, after = cone(net, targets=ids), cone(net, sources=ids)
+    units, edges = before.units | after.units, before.edges | after.edges
+    found = (*strongest_paths(net, k, targets=ids), *strongest_paths(net, k, sources=ids))
+    paths = [path for path in found if path.edges]
+    on_paths = np.array([edge for path in paths for edge in path.edges], int)
+    colouring = Colouring(
+        audit,
+        unit_paints=(Paint("outside", FAINT, DEAD, flat=RULE), LIVE_UNIT._replace(meaning="in the cone")),
+        unit_kind=units.astype(np.int8),
+        edge_paints=(Paint("", FAINT, rank=0), Paint("edge in the cone", "#a3afbd", flat=BAND)),
+        edge_kind=edges.astype(np.int8),
+        main_units=units,
+        main_edges=edges,
+        main="in the cone",
+        rest="outside",
+        marked=frozenset(unit for path in paths for unit in path.units),
+    ).with_units(Paint("chosen", shade(0), INK), net.index(ids))
+    negative = net.edges.weight[on_paths] < 0
+    for sign, colour, rows in (("negative", NEGATIVE, on_paths[negative]), ("positive", POSITIVE, on_paths[~negative])):
+        colouring = colouring.with_edges(Paint(f"on a strongest path, {sign}", colour, pen=3.2, rank=2), rows)
+
+    figure = diagram(colouring, finest_level(colouring), detail)
+    figure.title = f"The cone of {listing(unit_labels(net, ids[:3]), len(ids))}"
+    sizes = [counted(int((units & (net.units.role == role)).sum()), role) for role in ("input", "output")]
+    figure.subtitle = f"{counted(int(edges.sum()), 'edge')} between {sizes[0]} and {sizes[1]}"
+    listed = ["Strongest paths, by the product of their weights:", *map(str, paths)]
+    figure.notes[:0] = listed if paths else ["It has no path from an input or to an output."]
+    return figure

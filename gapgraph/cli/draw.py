@@ -34,8 +34,7 @@ def draw(
     strongest: Strongest = 5,
     before: Before = None,
     before_key: BeforeKey = None,
-    same_lineage: BeforeKey = Annotated[str | None, Parameter(help="Its --key, if that differs.")]
-SameLineage = False,
+    same_lineage: SameLineage = False,
     data: common.Data = None,
     target: common.Target = None,
     shape: Shape = None,

@@ -1,0 +1,101 @@
+"""One trial of a sweep: running it in a worker, and keeping its result."""
+
+import copy
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from gapgraph.errors import FileError
+from gapgraph.files import PathLike, replacing
+
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+Point = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One point of the grid, and the name that its result is stored under."""
+
+    key: str
+    point: Point
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a trial returned, or why it failed."""
+
+    key: str
+    results: dict[str, Any] = field(default_factory=dict)
+    error: str | None = None
+
+    @classmethod
+    def failed(cls, trial: Trial, error: BaseException) -> "Outcome":
+        """The outcome of a trial that ended in this error."""
+        return cls(trial.key, error=f"{type(error).__name__}: {error}")
+
+
+def run_trial(function: Callable[..., Any], threads: int, trial: Trial) -> Outcome:
+    """Call the function. Its results pass through JSON here, so that fresh ones equal those from a store."""
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))  # for gapgraph, and libraries yet to be loaded
+    threadpool_limits(threads)
+    try:
+        results = function(**copy.deepcopy(trial.point))
+        if not isinstance(results, Mapping):
+            raise TypeError(f"the function must return a dict of results, not {type(results).__name__}")
+        text = json.dumps({str(name): value for name, value in results.items()}, default=_plain)
+    except (Exception, SystemExit) as error:
+        return Outcome.failed(trial, error)
+    return Outcome(trial.key, json.loads(text))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    raise TypeError(f"results must be numbers, text, arrays, lists or dicts, not {type(value).__name__}")
+
+
+@contextmanager
+def restoring_threads() -> Iterator[None]:
+    """Undo the limits of trials that ran in this process. They cannot do so themselves: others may be running."""
+    before = {name: os.environ[name] for name in THREAD_VARIABLES if name in os.environ}
+    try:
+        with threadpool_limits(None):
+            yield
+    finally:
+        for name in THREAD_VARIABLES:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+class Store:
+    """A folder with one JSON file for each trial that succeeded."""
+
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder).expanduser()
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise FileError(f"cannot keep results in the folder {folder}: {error.strerror}") from error
+        if not os.access(self.folder, os.W_OK):
+            raise FileError(f"cannot keep results in the folder {folder}: it is read-only")
+
+    def load(self, key: str) -> Outcome | None:
+        """The stored outcome. A damaged file counts as none, so that its trial runs again."""
+        try:
+            return Outcome(key, {**json.loads((self.folder / f"{key}.json").read_bytes())["results"]})
+        except (OSError, ValueError, LookupError, TypeError, RecursionError):
+            return None
+
+    def save(self, outcome: Outcome, point: Point) -> None:
+        """The settings are there only for whoever opens the file."""
+        record = {"settings": {name: repr(value)[:200] for name, value in point.items()}, "results": outcome.results}
+        with replacing(self.folder / f"{outcome.key}.json") as draft:
+            draft.write_text(json.dumps(record), encoding="utf-8")

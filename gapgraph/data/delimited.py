@@ -2,15 +2,17 @@
 
 import csv
 import io
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+import numpy as np
 import pandas as pd
 
 from gapgraph.data.dataset import Dataset, Request
-from gapgraph.data.header import TOP_ROWS, column_names, count_wanted, find_header, is_number, wanted_names
+from gapgraph.data.header import TOP_ROWS, column_names, count_wanted, find_header, wanted_names
 from gapgraph.data.source import reading_as
 from gapgraph.data.tables import from_table, text_columns
 from gapgraph.errors import FileError
@@ -18,10 +20,12 @@ from gapgraph.graph import cells
 
 NO_SEPARATOR = "\x1f"  # for a table of one column
 SEPARATORS = ("\t", ";", ",", "|", " ", NO_SEPARATOR)  # the earlier wins a tie
-SAMPLE_CELLS = 10_000
+SAMPLE_CELLS = 1_000
+EMPTY_LINE = re.compile(rb"\n(?=\r?\n)")
+LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|.+")
 
 
-def read_delimited(text: str, request: Request) -> Dataset:
+def read_delimited(text: bytes, request: Request) -> Dataset:
     """A table with any usual separator and decimal mark."""
     if not text or text.isspace():
         raise FileError(f"{request.path} is empty")
@@ -32,27 +36,18 @@ def read_delimited(text: str, request: Request) -> Dataset:
     return from_table(frame, request, request.targets, decimal=table.decimal)
 
 
-def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _records(text: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each record's last line, and its fields."""
-    reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader((line[0].decode() for line in LINE.finditer(text)), delimiter=separator, skipinitialspace=True)
     for fields in reader:
         yield reader.line_num, fields
-
-
-def _lines(text: str) -> Iterator[str]:
-    """Unlike StringIO, this does not copy a large text to read its top."""
-    start = 0
-    while start < len(text):
-        end = text.find("\n", start) + 1 or len(text)
-        yield text[start:end]
-        start = end
 
 
 def _is_filled(fields: Sequence[str]) -> bool:
     return any(map(str.strip, fields))
 
 
-def _fit(text: str, separator: str, wanted: set[str]) -> tuple[int, float]:
+def _fit(text: bytes, separator: str, wanted: set[str]) -> tuple[int, float]:
     """How well a separator suits the top rows: the expected names that it finds, then the share of equal rows."""
     try:
         rows = [fields for _, fields in islice(_records(text, separator), TOP_ROWS) if _is_filled(fields)]
@@ -63,7 +58,7 @@ def _fit(text: str, separator: str, wanted: set[str]) -> tuple[int, float]:
     width, count = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1])
     share = 0.3 if separator == NO_SEPARATOR else 0 if width == 1 else count / len(rows)
     if separator == " ":  # spaces are in titles and names too, so they separate only the rows of a plain grid
-        share = 0.31 if share > 0.9 and any(map(is_number, rows[-1])) else 0
+        share = 0.31 if share > 0.9 and any(map(cells.is_number, rows[-1])) else 0
     found = max(count_wanted(row, wanted) for row in rows) if share else 0
     return found, share
 
@@ -71,7 +66,7 @@ def _fit(text: str, separator: str, wanted: set[str]) -> tuple[int, float]:
 class _Table:
     """The layout that the top of the text shows."""
 
-    def __init__(self, text: str, separator: str, request: Request) -> None:
+    def __init__(self, text: bytes, separator: str, request: Request) -> None:
         self.text, self.separator, self.request = text, separator, request
         top = [fields for _, fields in islice(_records(text, separator), TOP_ROWS)]
         if not any(map(_is_filled, top)):
@@ -79,7 +74,9 @@ class _Table:
         header, self.start = find_header(top, request)
         n_records = self.start + max(TOP_ROWS, SAMPLE_CELLS // max(map(len, top)))
         records = list(islice(_records(text, separator), n_records))
-        self.skipped_lines = records[self.start - 1][0] if self.start else 0
+        lines_above = records[self.start - 1][0] if self.start else 0
+        self.offset = sum(len(line[0]) for line in islice(LINE.finditer(text), lines_above))
+        self.is_quoted = text.find(b'"', self.offset) >= 0
         self.sample = [fields for _, fields in records[self.start :] if _is_filled(fields)]
         if not self.sample:
             raise FileError(f"{request.path} has a header, but no rows")
@@ -89,7 +86,7 @@ class _Table:
         self.columns = [set(column) for column in zip(*self.sample, strict=True)]
         readings = {cell: cells.readings(cell) for cell in set().union(*self.columns) if not cells.is_missing(cell)}
         self.decimal = request.decimal or cells.decimal_mark(readings.values())
-        if self.decimal is None and separator == ";" and any("," in cell and is_number(cell) for cell in readings):
+        if self.decimal is None and separator == ";" and any("," in cell and cells.is_number(cell) for cell in readings):
             self.decimal = ","
 
     def _check_widths(self, n_records: int | None) -> None:
@@ -109,26 +106,35 @@ class _Table:
             for place, sample in enumerate(self.columns)
             if place not in as_typed and _are_plain(sample, self.decimal or ".", fractions=place in targets)
         }
-        body = self.text.encode()
-        offset = sum(len(line.encode()) for line in islice(_lines(self.text), self.skipped_lines))
-        frame = self._parse(body, offset, plain)
-        if mistaken := {place for place in plain if frame[place].dtype.kind not in "iuf"}:
-            frame = self._parse(body, offset, plain - mistaken)
-        if (last := frame[self.width - 1]).hasnans:  # pandas fills up a short row without a word
-            n_rows = len(frame) - int(frame[last.isna()].isna().all(axis=1).sum())
-            quoted = body.find(b'"', offset) >= 0
-            if quoted or body.count(self.separator.encode(), offset) != n_rows * (self.width - 1):
-                self._check_widths(None)
+        # pandas is quickest when it infers types itself. Where it infers others than the top rows show, it is told.
+        words = {at for at, sample in enumerate(self.columns) if any(sample) and not any(map(cells.is_number, sample))}
+        frame = self._parse(plain, words)
+        mistaken = {place for place in plain if frame[place].dtype.kind not in "iuf"}
+        mistaken |= {place for place in words if pd.api.types.infer_dtype(frame[place]) != "string"}
+        if mistaken:
+            frame = self._parse(plain - mistaken, words - mistaken)
+        if not self._separators_add_up(frame):
+            self._check_widths(None)
         frame.columns, frame.index = self.names, frame.index + self.start + 1
         return frame
 
-    def _parse(self, body: bytes, offset: int, plain: set[int]) -> pd.DataFrame:
-        source = io.BytesIO(body)
-        source.seek(offset)
+    def _separators_add_up(self, frame: pd.DataFrame) -> bool:
+        """pandas fills up a short row without a word, and cuts off a long one at the start of one of its chunks."""
+        body = np.frombuffer(self.text, np.uint8, offset=self.offset)
+        found = sum(np.count_nonzero(body[at : at + 2**18] == ord(self.separator)) for at in range(0, len(body), 2**18))
+        spare = found - len(frame) * (self.width - 1)
+        if spare and self.is_quoted:
+            texts = (column.astype("string") for _, column in frame.items() if column.dtype.kind == "O")
+            spare -= sum(text.str.count(re.escape(self.separator)).sum() for text in texts)
+        return not spare or spare == len(EMPTY_LINE.findall(self.text, max(0, self.offset - 1))) * (1 - self.width)
+
+    def _parse(self, plain: set[int], words: set[int]) -> pd.DataFrame:
+        source = io.BytesIO(self.text)
+        source.seek(self.offset)
         kinds = {
             place: "category" if 2 * len(sample) <= len(self.sample) else object
             for place, sample in enumerate(self.columns)
-            if place not in plain
+            if place not in plain | words
         }
         missing = {place: ["", *filter(cells.is_missing, self.columns[place])] for place in plain}
         try:
@@ -142,10 +148,10 @@ class _Table:
                     names=range(self.width),
                     index_col=False,
                     dtype=kinds,
-                    na_values=dict.fromkeys(kinds, ("",)) | missing,
+                    na_values=dict.fromkeys(range(self.width), ("",)) | missing,
                     keep_default_na=False,
                     skip_blank_lines=False,
-                    skipinitialspace=True,
+                    skipinitialspace=self.separator == " " or (self.is_quoted and b' "' in self.text),  # it is slow
                 )
         except pd.errors.ParserError:
             self._check_widths(None)  # says more than pandas does

@@ -1,11 +1,11 @@
 """Finding a table's header among titles, notes and empty rows."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 
 from gapgraph.data.dataset import Request
 from gapgraph.graph import cells
+from gapgraph.graph.cells import is_number
 
 TOP_ROWS = 60  # the header is among these
 Row = Sequence[str]
@@ -20,11 +20,6 @@ def wanted_names(request: Request) -> set[str]:
 def count_wanted(row: Row, wanted: set[str]) -> int:
     """How many of those names the row holds. Numbers may be data, so they prove nothing."""
     return sum(not is_number(name) for name in wanted.intersection(map(cells.folded, row)))
-
-
-def is_number(cell: str) -> bool:
-    """Whether the text is a number with either decimal mark."""
-    return not all(map(math.isnan, cells.readings(cell)))
 
 
 def find_header(rows: Sequence[Row], request: Request) -> tuple[list[str] | None, int]:

@@ -7,17 +7,18 @@ from pathlib import Path
 
 from gapgraph.data import arrays
 from gapgraph.data.dataset import Dataset, Request
-from gapgraph.data.source import read_bytes, read_text, zip_members
+from gapgraph.data.source import as_utf8, read_bytes, zip_members
 from gapgraph.errors import FileError, check_choice
 from gapgraph.files import PathLike
 from gapgraph.graph.network import Network
 
 Names = str | Sequence[str]
+TOP_BYTES = 2**18  # of a text, which show its format
 ARFF = re.compile(r"(?:\s*+%.*+)*+\s*+@relation\b", re.IGNORECASE)
 # Comments, lines of labels or sizes alone, and then a line of labels and index:value pairs.
 SVMLIGHT = re.compile(
     r"(?:(?:#.*+|[-+\d.,eE \t]*+)\n){0,100}+[ \t]*(?:[-+\d.,eE]++[ \t]++)?(?:qid:\d+[ \t]+)?"
-    r"(?:(?:0|[1-9]\d*+):[-+\d.eE]++[ \t]*+)++(?:#.*+)?(?:\n|$)"
+    r"(?:0|[1-9]\d*+):[-+\d.eE]++(?:[ \t]++\d++:|[ \t]*+(?:#|\n|$))"
 )
 
 
@@ -77,18 +78,24 @@ def _read(content: bytes, request: Request) -> Dataset:
         from gapgraph.data.parquet import read_parquet
 
         return read_parquet(content, request)
-    return _read_lines(read_text(content, request), request)
+    return _read_lines(as_utf8(content, request), request)
 
 
-def _read_lines(text: str, request: Request) -> Dataset:
-    if ARFF.match(text):
+def _read_lines(text: bytes, request: Request) -> Dataset:
+    top = _decoded(text[:TOP_BYTES])
+    if ARFF.match(top):
         from gapgraph.data.arff import read_arff
 
-        return read_arff(text, request)
-    if SVMLIGHT.match(text):
+        return read_arff(_decoded(text), request)
+    if SVMLIGHT.match(top):
         from gapgraph.data.svmlight import read_svmlight
 
-        return read_svmlight(text, request)
+        return read_svmlight(_decoded(text), request)
     from gapgraph.data.delimited import read_delimited
 
     return read_delimited(text, request)
+
+
+def _decoded(text: bytes) -> str:
+    """With every line ending in a line feed. A character that was cut in two is left out."""
+    return text.decode(errors="ignore").replace("\r\n", "\n").replace("\r", "\n")

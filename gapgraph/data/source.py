@@ -19,7 +19,7 @@ MOST_GROWTH = 200
 MOST_COLUMNS = 5_000_000  # of a sparse file, which can declare any number
 PACKINGS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ": lzma.open}
 # The one-byte code pages cannot be told apart in a table, so only the commonest is a candidate.
-CHARSETS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+CHARSETS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
 def unpacking_limit(packed: int) -> int:
@@ -64,8 +64,8 @@ def zip_members(content: bytes, path: Path) -> list[str]:
     return [member.filename for member in members]
 
 
-def read_text(content: bytes, request: Request) -> str:
-    """The bytes as text whose lines end in a line feed."""
+def as_utf8(content: bytes, request: Request) -> bytes:
+    """The text in UTF-8 without a byte-order mark, which is what the fast parsers take."""
     from charset_normalizer import from_bytes
 
     charsets = [request.charset] if request.charset else CHARSETS
@@ -75,12 +75,12 @@ def read_text(content: bytes, request: Request) -> str:
             f"{request.path} is no data file that gapgraph knows, nor text in {request.charset or 'UTF-8'}: "
             "save it as UTF-8, or name its character set with --charset"
         )
-    if found.encoding == "cp1252" and not request.charset and not content.isascii():
+    if found.encoding == "cp1252" and not request.charset:
         request.notes.append("read the text as Windows-1252; if letters look wrong, name another with --charset")
-    text = str(found)
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if (zero := text.find("\0")) >= 0:
-        line = text.count("\n", 0, zero) + 1
-        raise FileError(f"{request.path} is damaged or is not text: line {line} holds a NUL byte")
+    text = content if found.encoding == "utf_8" and not found.bom else str(found).encode()
+    if (zero := text.find(b"\0")) >= 0:
+        raise FileError(
+            f"{request.path} has a NUL byte in line {len(text[: zero + 1].splitlines())}: "
+            "it is damaged, is not text, or needs --charset utf-16-le"
+        )
     return text

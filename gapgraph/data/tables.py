@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gapgraph.data.dataset import Dataset, Request
-from gapgraph.data.header import column_names, is_number
+from gapgraph.data.header import column_names
 from gapgraph.errors import DataError
 from gapgraph.graph import cells
 from gapgraph.graph.table import Column
@@ -91,7 +91,7 @@ def _without_margins(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
 
 def _ends_in_totals(frame: pd.DataFrame) -> bool:
     last = frame.iloc[-1].tolist()
-    words = [at for at, cell in enumerate(last) if isinstance(cell, str) and cell.strip() and not is_number(cell)]
+    words = [at for at, cell in enumerate(last) if isinstance(cell, str) and cell.strip() and not cells.is_number(cell)]
     if len(words) != 1 or not TOTAL.fullmatch(cells.folded(last[words[0]])):
         return False
     return int((frame.iloc[:, words[0]] == last[words[0]]).sum()) == 1
@@ -123,7 +123,7 @@ def _is_reworded(frame: pd.DataFrame, layout: Sequence[Column]) -> bool:
     if not len(layout) / 2 < len(renamed) < len(layout) or any(at not in ([], [p]) for p, at in enumerate(found)):
         return False
     known = [
-        (category_places(cells.distinct(frame.iloc[:, place])[1][:-1], layout[place].categories) >= 0).all()
+        (category_places(cells.unique(frame.iloc[:, place]), layout[place].categories) >= 0).all()
         for place in renamed
         if layout[place].categories
     ]
@@ -165,37 +165,42 @@ def _input(
 
 
 def _note_unseen(column: pd.Series, fitted: Column, request: Request) -> None:
-    values = cells.distinct(column)[1][:-1]
+    values = cells.unique(column)
     if unseen := [values[at] for at in np.flatnonzero(category_places(values, fitted.categories) < 0)]:
         request.notes.append(f"{fitted.name!r} has no unit for {listing(unseen, 3)}; such rows count as average")
 
 
 def _as_text(column: pd.Series, request: Request, unify: bool = True) -> pd.Series:
     """The cells as plain text, with one spelling for each word."""
-    if column.dtype == object and column.iloc[: 2 * MOST_SPELLINGS].astype(str).nunique() > MOST_SPELLINGS:
+    if column.dtype != "category" and len(cells.unique(column.iloc[: MOST_SPELLINGS + 1000])) > MOST_SPELLINGS:
         return column
+    if isinstance(column.dtype, pd.StringDtype):
+        values = cells.unique(column)
+        if len(set(map(_word, values))) == len(values) and all(value == cells.spelling(value) != "" for value in values):
+            return column
     codes, values = cells.distinct(column)
     texts = [cells.spelling(value) for value in values]
-    if unify and len({text.casefold() for text in texts}) < len(set(texts)):
+    if unify:
         texts = _unified(texts, np.bincount(codes, minlength=len(texts)), str(column.name), request)
     return pd.Series(pd.Index([text or None for text in texts]).take(codes), column.index, name=column.name)
 
 
+def _word(text: str) -> str:
+    """What Yes, YES and "yes." share. Short codes such as a and A, or mixed ones such as aBc and AbC, stay apart."""
+    word = cells.folded(text).removesuffix(".")
+    usual_case = text in (text.lower(), text.upper(), text.title(), text.capitalize())
+    return word if usual_case and (len(word) > 2 or word == "no") else f" {text}"
+
+
 def _unified(texts: list[str], counts: np.ndarray, name: str, request: Request) -> list[str]:
-    """Yes, YES and yes become the commonest of them. Short codes such as a and A, or aB and Ab, stay apart."""
+    """Each word in the commonest of its spellings."""
     totals: Counter[str] = Counter()
     for text, count in zip(texts, counts.tolist(), strict=True):
-        if (len(text) > 2 or text.lower() == "no") and text in (
-            text.lower(),
-            text.upper(),
-            text.title(),
-            text.capitalize(),
-        ):
-            totals[text] += count
-    usual = {text.casefold(): text for text, _ in reversed(totals.most_common())}
-    unified = [usual[text.casefold()] if text in totals else text for text in texts]
+        totals[text] += count
+    usual = {_word(text): text for text, _ in reversed(totals.most_common())}
+    unified = [usual[_word(text)] for text in texts]
     if changed := [(old, new) for old, new in zip(texts, unified, strict=True) if old != new]:
-        request.notes.append(f"{name!r} mixes letter cases: read {changed[0][0]!r} as {changed[0][1]!r}, and likewise")
+        request.notes.append(f"{name!r} mixes spellings: read {changed[0][0]!r} as {changed[0][1]!r}, and likewise")
     return unified
 
 
@@ -212,11 +217,13 @@ def _target(column: pd.Series, declared: bool, decimal: str | None, request: Req
         raise DataError(f"the target {column.name!r} holds dates or times; it must hold labels or numbers")
     if not declared and column.dtype.kind != "O":
         return column
-    texts = [str(cell).strip() for cell in cells.distinct(column)[1]]
-    if not declared and not _are_labels(texts) and (values := cells.as_numbers(column, decimal)) is not None:
-        whole = all(re.fullmatch(r"[+-]?\d{1,15}", text) or cells.is_missing(text) for text in texts)
-        return pd.Series(values, column.index, name=column.name).astype("Int64" if whole else np.float64)
-    return _as_text(column, request)
+    if declared or (values := cells.as_numbers(column, decimal)) is None:
+        return _as_text(column, request)
+    texts = [str(cell).strip() for cell in cells.unique(column)]
+    if _are_labels(texts):
+        return _as_text(column, request)
+    whole = all(re.fullmatch(r"[+-]?\d{1,15}", text) or cells.is_missing(text) for text in texts)
+    return pd.Series(values, column.index, name=column.name).astype("Int64" if whole else np.float64)
 
 
 def _are_labels(texts: list[str]) -> bool:

@@ -1,8 +1,11 @@
 """What the cells of a table mean: numbers and dates as people type them, and the words for a missing value."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import date
 from numbers import Real
 from typing import Any
@@ -52,11 +55,23 @@ def is_missing(cell: object) -> bool:
 
 def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Each row's place among the column's distinct cells, and those cells. The last is "", for the empty ones."""
-    try:
+    with _hashing(column):
         codes, cells = pd.factorize(column)
+    return np.where(codes < 0, len(cells), codes), [*cells.tolist(), ""]
+
+
+def unique(column: pd.Series) -> list[Any]:
+    """The distinct cells alone, without the empty one: quicker than `distinct`."""
+    with _hashing(column):
+        return pd.Series(column.unique()).dropna().tolist()
+
+
+@contextmanager
+def _hashing(column: pd.Series) -> Iterator[None]:
+    try:
+        yield
     except (TypeError, NotImplementedError) as error:
         raise DataError(f"column {column.name!r} must hold one number or text in a cell, not lists") from error
-    return np.where(codes < 0, len(cells), codes), [*cells.tolist(), ""]
 
 
 def describe(column: pd.Series, rows: np.ndarray) -> str:
@@ -70,8 +85,8 @@ def readings(cell: object) -> tuple[float, float]:
     if isinstance(cell, Real):
         return float(cell), float(cell)
     text, factor = folded(cell).replace("\u2212", "-"), 1.0
-    if text in NUMBER_WORDS:
-        return NUMBER_WORDS[text], NUMBER_WORDS[text]
+    if text in NUMBER_WORDS or (text.isascii() and text.isdecimal()):
+        return (NUMBER_WORDS[text] if text in NUMBER_WORDS else float(text),) * 2
     if text[:1] + text[-1:] == "()" or text.endswith("-"):  # negative, as accountants write it
         text, factor = text.removeprefix("(")[:-1], -1.0
     if text.endswith("%"):
@@ -82,6 +97,11 @@ def readings(cell: object) -> tuple[float, float]:
         for mark, pattern in NUMBER.items()
     )
     return point, comma
+
+
+def is_number(cell: object) -> bool:
+    """Whether the cell is a number with either decimal mark."""
+    return not all(map(math.isnan, readings(cell)))
 
 
 def decimal_mark(pairs: Iterable[tuple[float, float]]) -> str | None:
@@ -114,8 +134,9 @@ def numbers(column: pd.Series, decimal: str | None = None) -> tuple[np.ndarray, 
 
 def as_numbers(column: pd.Series, decimal: str | None = None) -> np.ndarray | None:
     """The column's values if it holds numbers, and None if it holds text. Numbers with a few slips are refused."""
-    sample = [cell for cell in column.iloc[:: max(1, len(column) // 200)].dropna().tolist() if not is_missing(cell)]
-    if 4 * sum(np.isnan(readings(cell)).all() for cell in sample) > 3 * len(sample) > 0:
+    sample = Counter(map(str, column.iloc[:: max(1, len(column) // 200)].dropna().tolist()))
+    filled = {cell: count for cell, count in sample.items() if not is_missing(cell)}
+    if 4 * sum(count for cell, count in filled.items() if not is_number(cell)) > 3 * sum(filled.values()) > 0:
         return None
     values, text = numbers(column, decimal)
     known, slips = values[~np.isnan(values)], np.count_nonzero(text)

@@ -141,4 +141,4 @@ def category_places(values: Sequence[object], categories: Sequence[object]) -> n
 
 def _as_pandas_reads(cell: object) -> Hashable:
     value = cells.readings(cell)[0]
-    return "" if cells.is_missing(cell) else value if value == value else cells.folded(cell)
+    return "" if cells.is_missing(cell) else value if value == value else cells.folded(cell).removesuffix(".")

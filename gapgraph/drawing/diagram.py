@@ -22,7 +22,7 @@ LEVELS = ("units", "live", "blocks")
 _MOST_LINES = 6000
 _MOST_COLUMNS = 32
 _MOST_UNITS = 100_000  # placed or not
-_MOST_PLACED = 8000
+_MOST_PLACED = 5000
 _MOST_NAMED = 12
 
 
@@ -58,7 +58,7 @@ def diagram(colouring: Colouring, level: str, detail: Detail, widest: float = 96
     units, wanted = _selection(colouring, level, detail)
     if not can_place(net, units) or (level == "units" and wanted.sum() > _MOST_LINES):
         raise SettingError(f"this network is too large for the {level} view; leave the view out, or use blocks")
-    edges = _strongest(colouring, wanted, _MOST_LINES)
+    edges = np.flatnonzero(wanted) if level == "units" else _strongest(colouring, wanted, _MOST_LINES)
     layout = lay_out(net, units, edges, widest)
     return _explained(wiring(colouring, layout, edges, detail), colouring, detail, layout, edges)
 
@@ -67,7 +67,7 @@ def diagrams_in_step(colourings: Sequence[Colouring], level: str, detail: Detail
     """Networks of one lineage, on one scale of weights, with each unit in the same place in all of them."""
     if level == "blocks":
         return [diagram(colouring, level, detail, widest) for colouring in colourings]
-    nets, most = [colouring.audit.net for colouring in colourings], max(2 * _MOST_LINES // len(colourings), 800)
+    nets, most = [colouring.audit.net for colouring in colourings], max(2 * _MOST_LINES // len(colourings), 1500)
     masks, wanted = zip(*(_selection(colouring, level, detail) for colouring in colourings), strict=True)
     drawn = [_strongest(colouring, mask, most) for colouring, mask in zip(colourings, wanted, strict=True)]
     whole = _union(nets, drawn)
@@ -113,15 +113,18 @@ def _selection(colouring: Colouring, level: str, detail: Detail) -> tuple[np.nda
     return units, edges if level == "units" else edges & colouring.main_edges
 
 
-def _strongest(colouring: Colouring, wanted: np.ndarray, most: int) -> np.ndarray:
-    """At most so many of the wanted edges: first those picked out by a view, then each unit's strongest, then others.
+def _strongest(colouring: Colouring, wanted: np.ndarray, room: int) -> np.ndarray:
+    """The wanted edges that there is room for: those picked out by a view, then each unit's strongest, then others.
 
     A weight is measured against those of its own layer, or one with large weights would leave the others bare.
     """
-    net, rows = colouring.audit.net, np.flatnonzero(wanted)
-    if len(rows) <= most:
+    net, rows, column = colouring.audit.net, np.flatnonzero(wanted), columns(colouring.audit.net)
+    size, layer = np.abs(net.edges.weight[rows]), column[net.target_index[rows]]
+    hops = int((layer - column[net.source_index[rows]]).sum())  # a shortcut costs as much as a line in each gap
+    if hops <= room:
         return rows
-    size, layer = np.abs(net.edges.weight[rows]), columns(net)[net.target_index[rows]]
+    # If some must go, far fewer than would fit make the clearer picture, unless units would be left bare.
+    most = int(np.clip(2 * colouring.main_units.sum(), room // 3, room) * len(rows) / hops)
     merit = size / np.bincount(layer, size).clip(1e-30)[layer]
     for ends in (net.source_index[rows], net.target_index[rows]):
         best = np.zeros(len(net.units), size.dtype)

@@ -14,7 +14,7 @@ from gapgraph.drawing.scene import Box, Line, Meaning, Point, Scene, Text, label
 from gapgraph.drawing.style import ALARM, INK, LIVE, MUTED, PAPER, brief, clipped
 
 _HEADINGS = 40  # height of the columns' headings
-_MOST_ASIDE = 1200  # units that are set aside one by one, under a column
+_MOST_ASIDE = 2000  # units that are set aside one by one; more are only counted
 _FEW_EDGES = 700  # that each get a tip
 
 
@@ -47,7 +47,7 @@ def wiring(colouring: Colouring, layout: Layout, edges: np.ndarray, detail: Deta
         if gap >= 56 or number in (0, len(groups) - 1):
             graph.add(*_heading(colouring, rows, layout.x[at], gap))
         if len(aside := rows[~placed[rows]]):
-            tray = _tray(colouring, aside, tips, min(gap - 12, 170))
+            tray = _tray(colouring, aside, tips, min(gap - 12, 170), one_by_one=(~placed).sum() <= _MOST_ASIDE)
             graph.place(tray, layout.x[at] - tray.width / 2, layout.height + 14)
             half = max(half, tray.width / 2 * (number == 0))
     left = max([half, *(-text.left for text in labels(*boxes))])
@@ -176,12 +176,12 @@ def _heading(colouring: Colouring, rows: np.ndarray, x: float, gap: float) -> tu
     return Text(x, -32, name, 12, "middle", bold=True), Text(x, -17, count, 11, "middle", MUTED)
 
 
-def _tray(colouring: Colouring, rows: np.ndarray, tips: list[list[str]], width: float) -> Scene:
+def _tray(colouring: Colouring, rows: np.ndarray, tips: list[list[str]], width: float, one_by_one: bool) -> Scene:
     """Units that are set aside, as a small grid under their column."""
     units = colouring.audit.net.units
     rest = "unused" if colouring.rest == "dead" and units.role[rows[0]] == "input" else colouring.rest
     caption = f"{len(rows):,} {rest}" if width > 60 else f"{len(rows):,}"
-    rows = rows[: len(rows) * (len(rows) <= _MOST_ASIDE)]
+    rows = rows if one_by_one else rows[:0]
     step = min(9, (width * 34 / max(len(rows), 1)) ** 0.5)
     across = max(1, min(len(rows), int(width / step)))
     tray = Scene(width, 18 + step * -(-len(rows) // across), [Text(width / 2, 7, caption, 11, "middle", MUTED)])

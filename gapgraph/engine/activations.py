@@ -32,8 +32,9 @@ def _leaky_relu(x: Term, leak: Term) -> ValueAndSlope:
 
 
 def _sigmoid(x: Term, _: Term) -> ValueAndSlope:
-    value = 1 / (1 + (-x).exp())
-    return value, value * (1 - value)
+    small = (-abs(x)).exp()
+    upper = 1 / (1 + small)
+    return (x > 0).choose(upper, small * upper), small * upper * upper
 
 
 def _tanh(x: Term, _: Term) -> ValueAndSlope:

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 # Not fastmath=True, which assumes that no NaN exists and so removes the checks for one.
-_FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
+_NUMERIC = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "_nrt": False}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _WORTH_LOADING_NUMBA = 50_000  # array length at which the interpreter takes longer than numba's import
 
 
@@ -26,7 +27,7 @@ def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
     import numba
 
     function.__qualname__ += f"_{_engine_version()}"
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    options |= _OPTIONS
     try:
         return numba.njit(function, cache=True, **options)
     except RuntimeError:  # no folder for the cache is writable
@@ -35,7 +36,21 @@ def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a numeric function. It cannot allocate, which spares it all reference counting."""
-    return _compile(function, fastmath=_FAST_MATH, _nrt=False)
+    return _compile(function, **_NUMERIC)
+
+
+def part(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call. It needs no cache of its own, and no way in from Python.
+
+    An `int` argument is cast to int64 and a `float` to float32, or numba would compile a copy for each constant.
+    """
+    import numba
+
+    compiled = numba.njit(function, **_OPTIONS, **_NUMERIC, no_cpython_wrapper=True)
+    scalars = [{int: numba.int64, float: numba.float32}.get(hint) for hint in function.__annotations__.values()]
+    resolve = compiled.get_call_template
+    compiled.get_call_template = lambda args, named: resolve([scalars[n] or arg for n, arg in enumerate(args)], named)
+    return compiled
 
 
 def graph_loop(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,29 +1,148 @@
-"""Joins a network to the engine."""
+"""Joins a network to the engine, and picks the quickest way through it for the rows at hand."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gapgraph.graph.rows import check_finite, input_matrix
+from gapgraph.engine import dense, topology
+from gapgraph.engine.plan import WIDEST, Graph
+from gapgraph.engine.predicting import Readout, top_columns
+from gapgraph.engine.program import Program
+from gapgraph.engine.threads import default_threads
+from gapgraph.errors import DataError, SettingError, check_count
+from gapgraph.graph.rows import Matrix, Rows, check_finite, input_matrix
+
+if TYPE_CHECKING:
+    from gapgraph.graph.network import Network
+
+COMMON = 0.06  # a sparse column that is non-zero more often than this is quicker in lanes than cell by cell
+_TOP_CELLS = 2**22  # outputs that `predict_top` holds at once, unless a tile for each thread is more
+_FULL = 0.2  # no chain with a lower density is quicker through BLAS
+
+
+def graph_of(net: Network) -> Graph:
+    """The network as the engine takes it."""
+    units = net.units
+    ends = net.index(net.inputs), net.index(net.outputs), int(net.index(net.bias)[0])
+    return Graph(
+        net.edge_start, net.target_index, net.edges.weight, net.depth, units.activation, units.threshold, *ends
+    )
+
+
+def count_threads(threads: int | None) -> int:
+    return default_threads() if threads is None else check_count("threads", threads)
 
 
 class Runner:
-    def __init__(self, net):
-        self.net = net
+    """Keeps the plans that a network has needed so far."""
 
-    def _rows(self, X):
-        X = input_matrix(X, self.net.encoding, len(self.net.inputs))
+    def __init__(self, net: Network) -> None:
+        self._graph, self._encoding, self._layer = graph_of(net), net.encoding, net.units.layer
+        self._order = net.order
+        self._across = str(net.units.activation[self._graph.outputs[0]])
+        self._programs: dict[tuple[bool, bytes], tuple[Program, Readout]] = {}
+
+    def predict(self, X: Rows, threads: int | None) -> np.ndarray:
+        return self._predict(self._matrix(X), count_threads(threads))
+
+    def predict_top(self, X: Rows, k: int, threads: int | None) -> tuple[np.ndarray, np.ndarray]:
+        X, threads, n_outputs = self._matrix(X), count_threads(threads), len(self._graph.outputs)
+        if check_count("k", k) > n_outputs:
+            raise SettingError(f"k can be at most the number of outputs, {n_outputs}; not {k}")
         check_finite(X)
-        return X
+        columns, values = np.empty((X.shape[0], k), np.int64), np.empty((X.shape[0], k), np.float32)
+        at_once = max(1, _TOP_CELLS // (n_outputs * WIDEST * threads)) * WIDEST * threads
+        for first in range(0, X.shape[0], at_once):
+            rows = slice(first, first + at_once)
+            outputs = self._predict(np.ascontiguousarray(X[rows]) if isinstance(X, np.ndarray) else X[rows], threads)
+            top_columns(outputs, columns[rows])
+            values[rows] = np.take_along_axis(outputs, columns[rows], axis=1)
+        ranks = np.lexsort((columns, -values))
+        return np.take_along_axis(columns, ranks, axis=1), np.take_along_axis(values, ranks, axis=1)
 
-    def predict(self, X, threads):
-        from tests import reference
+    def activations(self, X: Rows, units: np.ndarray, threads: int | None, slopes: bool = False) -> np.ndarray:
+        X = self._matrix(X)
+        program, readout = self._program(X, units)
+        values, finite = program.run(X, readout._replace(slopes=slopes), len(units), count_threads(threads))
+        if not finite:
+            _refuse(X)
+        return values
 
-        return reference.predict(self.net, self._rows(X)).astype(np.float32)
+    def slopes(self, X: Rows, units: np.ndarray, threads: int | None) -> np.ndarray:
+        slopes = self.activations(X, units, threads, slopes=True)
+        slopes[:, np.isin(units, self._graph.inputs) | (units == self._graph.bias)] = 1
+        return slopes
 
-    def activations(self, X, rows, threads):
-        from tests import reference
+    def _matrix(self, X: Rows) -> Matrix:
+        return input_matrix(X, self._encoding, len(self._graph.inputs))
 
-        X = self._rows(X)
-        value = reference.values(self.net, X)
-        return (
-            np.array([value[u] for u in self.net.units.id[rows].tolist()], np.float32).reshape(len(rows), X.shape[0]).T
-        )
+    def _predict(self, X: Matrix, threads: int) -> np.ndarray:
+        program, readout = self._program(X)
+        if self._is_full and isinstance(X, np.ndarray) and self._blas_cycles(len(X)) < program.choose(X, len(X))[1]:
+            with dense.blas_threads(threads):
+                out, finite = dense.run_layers(self._layers, program.inputs, X, readout.n_softmax > 0)
+        else:
+            out, finite = program.run(X, readout, len(self._graph.outputs), threads)
+        if not finite:
+            _refuse(X)
+        if self._across == "log_softmax":
+            out -= out.max(axis=1, keepdims=True)
+            out -= np.log(np.exp(out).sum(axis=1, keepdims=True))
+        if self._encoding.target_scale is not None:
+            out *= self._encoding.target_scale
+        if self._encoding.target_shift is not None:
+            out += self._encoding.target_shift
+        return out
+
+    def _program(self, X: Matrix, units: np.ndarray | None = None) -> tuple[Program, Readout]:
+        """For the outputs, or else for these units. Only what they depend on is computed."""
+        loose = not isinstance(X, np.ndarray) and X.nnz < COMMON * X.shape[0] * X.shape[1]
+        key = loose, b"outputs" if units is None else units.tobytes()
+        if (found := self._programs.get(key)) is None:
+            graph, shift = self._graph, self._encoding.shift
+            wanted = np.zeros(len(graph.depth), bool)
+            wanted[graph.outputs if units is None else units] = True
+            slotted = topology.upstream(graph.start, graph.target, self._order, wanted)
+            if not (needed := slotted[graph.target]).all():
+                start = np.concatenate([[0], np.cumsum(needed)])[graph.start]
+                graph = graph._replace(start=start, target=graph.target[needed], weight=graph.weight[needed])
+            slotted[graph.outputs[0]] = slotted[graph.outputs[0]] or not slotted[graph.target].any()
+            if loose:  # a shifted input is not silent for a zero cell
+                slotted[graph.inputs] &= wanted[graph.inputs] | (False if shift is None else shift != 0)
+            program = Program(graph, slotted, shift, self._encoding.scale)
+            n_softmax = len(graph.outputs) * (units is None and self._across == "softmax")
+            found = program, program.readout(graph.outputs if units is None else units, n_softmax)
+            self._programs = dict(list(self._programs.items())[-3:]) | {key: found}
+        return found
+
+    @cached_property
+    def _cells(self) -> int:
+        """The weights that dense layers would have."""
+        widths = np.unique(np.delete(self._layer, self._graph.bias), return_counts=True)[1].tolist()
+        return sum(a * b for a, b in pairwise(widths))
+
+    @cached_property
+    def _is_full(self) -> bool:
+        return len(self._graph.weight) > _FULL * self._cells > 0 and bool(self._chain)
+
+    @cached_property
+    def _chain(self) -> list[np.ndarray]:
+        return dense.chain_of(self._graph, self._layer) or []
+
+    @cached_property
+    def _layers(self) -> list[dense.Layer]:
+        return dense.layers_of(self._graph, self._chain)
+
+    def _blas_cycles(self, n_rows: int) -> float:
+        """Reading or packing the weights, multiplying, finishing each unit, and Python's work for each layer."""
+        per_cell = 0.3 if n_rows == 1 else 1 + n_rows / dense.PRODUCTS_PER_CYCLE
+        return self._cells * per_cell + n_rows * len(self._layer) + 10_000 * len(self._chain)
+
+
+def _refuse(X: Matrix) -> None:
+    check_finite(X)
+    raise DataError("X holds a number that is too large for float32 once it is shifted and scaled")

@@ -1,0 +1,170 @@
+"""An explicit vector type for numba, whose lanes hold one unit's values for several rows.
+
+LLVM splits a vector to fit the CPU, so the same kernels serve AVX-512, AVX2, NEON and plain SSE. Addresses are
+places in a flat float32 array. They are unchecked, unless NUMBA_BOUNDSCHECK is set.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+BLOCK = 8  # the side of the square that `transpose` turns
+FLOAT, INTEGER = ir.FloatType(), ir.IntType(32)
+
+Lanes = Any  # a value of LanesType, inside a kernel
+Typed = tuple[Any, Callable[..., Any]] | None  # what an intrinsic gives numba: a signature, and how to emit code
+
+
+class LanesType(types.Type):
+    def __init__(self, width: int) -> None:
+        self.width, self.vector = width, ir.VectorType(FLOAT, width)
+        super().__init__(f"Lanes{width}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LanesType, (self.width,)
+
+
+@register_model(LanesType)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: LanesType) -> None:
+        super().__init__(manager, lanes, lanes.vector)
+
+
+def shuffle(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, picks: list[int]) -> ir.Value:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(INTEGER, len(picks)), picks))
+
+
+def broadcast(builder: ir.IRBuilder, scalar: ir.Value, width: int) -> ir.Value:
+    one = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, 1), None), scalar, INTEGER(0))
+    return shuffle(builder, one, one, [0] * width)
+
+
+def _pointer(context: Any, builder: ir.IRBuilder, kind: Any, array: ir.Value, at: ir.Value, width: int) -> ir.Value:
+    parts = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        for end in (at, builder.add(at, at.type(width - 1))):
+            cgutils.do_boundscheck(context, builder, end, parts.nitems)
+    pointer = builder.gep(parts.data, [at])
+    return builder.bitcast(pointer, ir.VectorType(FLOAT, width).as_pointer())
+
+
+def _read(builder: ir.IRBuilder, pointer: ir.Value, width: int) -> ir.Value:
+    return builder.load(pointer, align=4, typ=ir.VectorType(FLOAT, width))
+
+
+@intrinsic(prefer_literal=True)
+def splat(_: Any, number: Any, width: Any) -> Typed:
+    """The number in each of `width` lanes. A width is always a constant."""
+    if not isinstance(width, types.IntegerLiteral):
+        return None
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return broadcast(builder, args[0], width.literal_value)
+
+    return LanesType(width.literal_value)(types.float32, width), emit
+
+
+@intrinsic
+def load(_: Any, array: Any, at: Any, like: Any) -> Typed:
+    """As many lanes as `like` has, from `array[at]` on."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return _read(builder, _pointer(context, builder, array, args[0], args[1], like.width), like.width)
+
+    return like(array, types.int64, like), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, at: Any, lanes: Any) -> Typed:
+    """Write the lanes from `array[at]` on."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        builder.store(args[2], _pointer(context, builder, array, args[0], args[1], lanes.width), align=4)
+
+    return types.none(array, types.int64, lanes), emit
+
+
+@intrinsic
+def first_lanes(_: Any, count: Any, lanes: Any, others: Any) -> Typed:
+    """The first `count` of these lanes, and the others' from there on."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        numbers = ir.Constant(ir.VectorType(INTEGER, lanes.width), list(range(lanes.width)))
+        return builder.select(builder.icmp_signed("<", numbers, broadcast(builder, args[0], lanes.width)), *args[1:])
+
+    return lanes(types.int32, lanes, lanes), emit
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Typed:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        vector, width = args[0], lanes.width
+        while width := width // 2:
+            low, high = (shuffle(builder, vector, vector, list(range(at, at + width))) for at in (0, width))
+            vector = builder.fadd(low, high)
+        return builder.extract_element(vector, INTEGER(0))
+
+    return types.float32(lanes), emit
+
+
+@intrinsic
+def count_nonzero(_: Any, lanes: Any) -> Typed:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        flags = builder.fcmp_unordered("!=", args[0], ir.Constant(lanes.vector, None))
+        return builder.ctpop(builder.zext(builder.bitcast(flags, ir.IntType(lanes.width)), ir.IntType(64)))
+
+    return types.int64(lanes), emit
+
+
+# Three rounds of shuffles turn an 8 x 8 square. Each pairs the vectors that lie `distance` apart.
+_ROUNDS = (
+    (1, [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),
+    (2, [0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
+    (4, [0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
+)
+_ORDER_AFTER_ROUNDS = (0, 2, 1, 3, 4, 6, 5, 7)
+
+
+@intrinsic
+def transpose(_: Any, source: Any, reads: Any, target: Any, writes: Any) -> Typed:
+    """Turn a square in registers. `reads` and `writes` each give the places of BLOCK runs of BLOCK numbers."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        def pointers(kind: Any, array: ir.Value, places: ir.Value) -> list[ir.Value]:
+            return [_pointer(context, builder, kind, array, at, BLOCK) for at in cgutils.unpack_tuple(builder, places)]
+
+        runs = [_read(builder, pointer, BLOCK) for pointer in pointers(source, *args[:2])]
+        for distance, low, high in _ROUNDS:
+            for a in (a for a in range(BLOCK) if not a & distance):
+                pair = runs[a], runs[a + distance]
+                runs[a], runs[a + distance] = shuffle(builder, *pair, low), shuffle(builder, *pair, high)
+        for number, pointer in zip(_ORDER_AFTER_ROUNDS, pointers(target, *args[2:]), strict=True):
+            builder.store(runs[number], pointer, align=4)
+
+    places = types.UniTuple(types.int64, BLOCK)
+    return types.none(source, places, target, places), emit
+
+
+def _define(operation: Callable[..., Any], instruction: str) -> None:
+    """Let an operator join lanes with lanes, or with one float32 on its right."""
+
+    @type_callable(operation)
+    def result_type(_: Any) -> Callable[..., Any]:
+        return lambda a, b: a if isinstance(a, LanesType) and b in (a, types.float32) else None
+
+    @lower_builtin(operation, LanesType, LanesType)
+    @lower_builtin(operation, LanesType, types.float32)
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        a, b = args
+        return getattr(builder, instruction)(a, b if b.type == a.type else broadcast(builder, b, a.type.count))
+
+
+for _name, _instruction in {"add": "fadd", "iadd": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define(getattr(operator, _name), _instruction)

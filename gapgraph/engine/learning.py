@@ -1,0 +1,89 @@
+"""Training kernels: rows in, weights changed in place."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gapgraph.engine.backward import backward
+from gapgraph.engine.compile import kernel
+from gapgraph.engine.forward import forward
+from gapgraph.engine.losses import score
+from gapgraph.engine.plan import WIDEST, Columns, Plan
+from gapgraph.engine.threads import meet
+from gapgraph.engine.tiles import Cells, carve, fill, load_rows
+from gapgraph.engine.updates import Rule, update
+
+_RUN = 1024  # edges that are updated together, so that the rule's passes over them stay in the nearest cache
+SCORE, GRADIENT, LEARN = range(3)  # how far `learn` goes
+
+
+class Lesson(NamedTuple):
+    X: Cells
+    inputs: Columns
+    Y: Cells
+    outputs: Columns
+    loss: int
+    n_softmax: int
+    noise: np.ndarray  # see `forward`
+
+
+class Crew(NamedTuple):
+    """The threads that share a batch, and what each has to itself."""
+
+    width: int
+    sizes: tuple[int, int]  # of a tile
+    memory: np.ndarray  # a row for each thread's tile
+    gradients: np.ndarray  # a row for each thread; zero between batches
+
+
+@kernel
+def learn(
+    plan: Plan,
+    lesson: Lesson,
+    order: np.ndarray,
+    batch_size: int,
+    salt: int,
+    goal: int,
+    rule: Rule,
+    state: np.ndarray,
+    crew: Crew,
+    thread: int,
+    meeting: np.ndarray,
+) -> tuple[float, int]:
+    """One thread's share of the rows in `order`. Gives its summed loss, and its products with a non-zero source."""
+    threads, width, tile = len(crew.memory), crew.width, carve(crew.memory[thread], crew.sizes, 3)
+    X, inputs, noise, n_edges = lesson.X, lesson.inputs, lesson.noise, len(plan.weight)
+    loss, products = 0.0, 0
+    for batch_start in range(0, len(order), batch_size):
+        batch = order[batch_start : batch_start + batch_size]
+        for first in range(thread * width, len(batch), threads * width):
+            rows, own_salt = batch[first : first + width], salt + ((batch_start + first) << 32)
+            fill(tile.live, 0, WIDEST, 1)
+            fill(tile.live, len(rows), width, 0)
+            loss += forward(plan, inputs, X, rows, noise, own_salt, tile, width)
+            loss += load_rows(lesson.Y, rows, lesson.outputs, tile.deltas, tile.stage, width)
+            loss += score(plan, lesson.loss, lesson.n_softmax, tile, width)
+            if goal != SCORE:
+                products += backward(plan, inputs, X, rows, noise, own_salt, tile, width, crew.gradients[thread])
+        if goal != LEARN:
+            continue
+        if not meet(meeting, threads):
+            break
+        own_stop, share = n_edges * (thread + 1) // threads, np.float32(1 / len(batch))
+        for first in range(n_edges * thread // threads, own_stop, _RUN):
+            run = slice(first, min(first + _RUN, own_stop))
+            gradient = crew.gradients[0][run]
+            for other in range(1, threads):  # in a fixed order, so that a run can be repeated
+                more = crew.gradients[other][run]
+                for edge in range(len(more)):
+                    gradient[edge], more[edge] = gradient[edge] + more[edge], 0
+            for edge in range(len(gradient)):
+                gradient[edge] *= share
+            update(rule, gradient, plan.weight[run], state, first)
+            fill(gradient, 0, len(gradient), 0)
+        meet(meeting, threads)
+        n_pulled = len(plan.pull_edge) if width > 1 else 0
+        for at in range(np.uint64(n_pulled * thread // threads), np.uint64(n_pulled * (thread + 1) // threads)):
+            plan.pull_weight[at] = plan.weight[plan.pull_edge[at]]
+        meet(meeting, threads)
+    return loss, products

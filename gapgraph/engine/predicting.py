@@ -1,0 +1,64 @@
+"""Prediction kernels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gapgraph.engine.compile import kernel
+from gapgraph.engine.forward import forward, softmax
+from gapgraph.engine.plan import Columns, Plan
+from gapgraph.engine.threads import fetch_and_add
+from gapgraph.engine.tiles import Cells, carve, unload_rows
+
+
+class Readout(NamedTuple):
+    slots: np.ndarray  # padded to whole blocks
+    n_softmax: int  # the last slots, which go through a softmax first
+    slopes: bool  # instead of values
+
+
+@kernel
+def predict(
+    plan: Plan,
+    inputs: Columns,
+    X: Cells,
+    order: np.ndarray,
+    readout: Readout,
+    out: np.ndarray,
+    width: int,
+    sizes: tuple[int, int],
+    memory: np.ndarray,
+    taken: np.ndarray,
+) -> float:
+    """Fill the rows of `out` that no other thread takes first. Gives NaN if an input is not finite, else 0."""
+    tile, alarm = carve(memory, sizes, 1 + readout.slopes), 0.0
+    first = fetch_and_add(taken, 0, width)
+    while first < len(out):
+        rows = order[first : first + width]
+        alarm += forward(plan, inputs, X, rows, memory[:0], 0, tile, width)
+        if readout.n_softmax:
+            softmax(tile.values, (len(plan.unit) - readout.n_softmax) * width, len(plan.unit) * width, width)
+        plane = tile.slopes if readout.slopes else tile.values
+        unload_rows(plane, readout.slots, tile.stage, width, out[first : first + width])
+        first = fetch_and_add(taken, 0, width)
+    return alarm
+
+
+@kernel
+def top_columns(values: np.ndarray, best: np.ndarray) -> None:
+    """Fill each row of `best` with the columns of that row's largest values, in no order; the earlier wins a tie."""
+    k = best.shape[1]
+    for row, heap in zip(values, best):  # noqa: B905
+        for column in range(len(row)):
+            # The heap's root is the worst column kept. It is built from its leaves up.
+            at = max(k - 1 - column, 0)
+            if column >= k and not row[column] > row[heap[0]]:
+                continue
+            while 2 * at + 1 < k:
+                child = 2 * at + 1
+                if child + 1 < k and (row[heap[child + 1]], heap[child]) < (row[heap[child]], heap[child + 1]):
+                    child += 1
+                if row[heap[child]] >= row[column]:
+                    break
+                heap[at], at = heap[child], child
+            heap[at] = column

@@ -1,0 +1,183 @@
+"""Getting rows into a tile, and out of it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gapgraph.engine.compile import part
+from gapgraph.engine.lanes import BLOCK, splat, store, transpose
+from gapgraph.engine.plan import WIDEST, Columns
+
+PACK = 16  # numbers that a pass over a run of slots takes at once, whatever the tile's width
+
+
+class Cells(NamedTuple):
+    """Any matrix, as one type, so that a kernel is compiled only once."""
+
+    single: np.ndarray  # the numbers, if they are float32
+    double: np.ndarray  # or else these
+    row_start: np.ndarray  # of a CSR matrix; empty for a dense one
+    column: np.ndarray
+    column_step: int  # from a cell to its neighbour in the row: 1 unless the matrix is stored by columns
+
+
+class Tile(NamedTuple):
+    values: np.ndarray  # a slot holds its sum until its step is activated
+    slopes: np.ndarray  # empty unless they are wanted
+    deltas: np.ndarray  # the loss's derivative with respect to each sum
+    stage: np.ndarray  # BLOCK rows on their way in or out
+    live: np.ndarray  # 1 in the lanes that hold a row, else 0
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    array = array.ravel("K")
+    array.setflags(write=False)
+    return array
+
+
+_NO_SINGLES, _NO_DOUBLES, _NO_STARTS, _NO_COLUMNS = (_frozen(np.empty(0, kind)) for kind in ("f4", "f8", "i8", "i4"))
+
+
+def cells_of(X: Any) -> Cells:
+    """A view of a contiguous float array, or of a float CSR matrix with valid indices and no duplicates."""
+    if isinstance(X, np.ndarray):
+        numbers, layout = _frozen(X), (_NO_STARTS, _NO_COLUMNS, 1 if X.flags.c_contiguous else len(X))
+    else:
+        starts, columns = X.indptr.astype(np.int64, copy=False), X.indices.astype(np.int32, copy=False)
+        numbers, layout = _frozen(X.data), (_frozen(starts), _frozen(columns), 1)
+    return Cells(numbers, _NO_DOUBLES, *layout) if numbers.itemsize == 4 else Cells(_NO_SINGLES, numbers, *layout)
+
+
+def tile_sizes(n_slots: int, n_columns: int, width: int) -> tuple[int, int]:
+    """The lengths of a tile's values and of its stage, padded to whole cache lines."""
+    return (n_slots * width // PACK + 2) * PACK, BLOCK * (n_columns // PACK + 1) * PACK
+
+
+def tile_memory(sizes: tuple[int, int], planes: int) -> int:
+    """How many float32 a tile takes: 1 plane is for values, 2 add slopes, 3 add deltas."""
+    return planes * sizes[0] + sizes[1] + WIDEST
+
+
+@part
+def carve(memory: np.ndarray, sizes: tuple[int, int], planes: int) -> Tile:
+    plane, rest = sizes[0], memory[WIDEST + sizes[1] :]
+    return Tile(
+        rest[:plane],
+        rest[plane : min(planes, 2) * plane],
+        rest[min(planes, 2) * plane : planes * plane],
+        memory[WIDEST : WIDEST + sizes[1]],
+        memory[:WIDEST],
+    )
+
+
+@part
+def fill(plane: np.ndarray, first: int, stop: int, number: float) -> None:
+    lanes, at = splat(number, PACK), first
+    while at + PACK <= stop:
+        store(plane, at, lanes)
+        at += PACK
+    while at < stop:
+        plane[at] = number
+        at += 1
+
+
+@part
+def encoded(cells: Cells, at: int, columns: Columns, column: int) -> float:
+    """One stored cell, as its unit takes it."""
+    cell = cells.double[np.uint64(at)] if len(cells.double) else cells.single[np.uint64(at)]
+    return np.float32(cell if columns.plain else (cell - columns.shift[column]) * columns.factor[column])
+
+
+@part
+def load_rows(
+    cells: Cells, rows: np.ndarray, columns: Columns, plane: np.ndarray, stage: np.ndarray, width: int
+) -> float:
+    """Put one row in each lane. Gives NaN if a number is not finite, else 0.
+
+    Lanes without a row hold finite numbers. The rows of a matrix that is stored by columns must be consecutive.
+    """
+    n_columns, alarm = len(columns.shift), np.float32(0)
+    if len(cells.row_start):
+        for column in columns.slotted:
+            at = columns.slot[column] * width
+            fill(plane, at, at + width, -columns.shift[column] * columns.factor[column])
+        for lane in range(len(rows) if len(columns.slotted) else 0):
+            for at in range(cells.row_start[rows[lane]], cells.row_start[rows[lane] + 1]):
+                column = np.uint32(cells.column[at])
+                plane[columns.slot[column] * width + lane] = value = encoded(cells, at, columns, column)
+                alarm += value * np.float32(0)
+    elif cells.column_step != 1:
+        for column in range(n_columns):
+            at = columns.slot[column] * width
+            run = plane[at : at + len(rows)]
+            alarm += encode_run(cells, column * cells.column_step + rows[0], columns, column, run)
+            fill(plane, at + len(rows), at + width, 0)
+    elif width == 1:
+        alarm += encode_run(cells, rows[0] * n_columns, columns, -1, stage[:n_columns])
+        for column in columns.slotted:
+            plane[np.uint64(columns.slot[np.uint64(column)])] = stage[np.uint64(column)]
+    else:
+        pitch = len(stage) // BLOCK
+        for lane in range(0, width, BLOCK):
+            for number in range(min(BLOCK, len(rows) - lane)):
+                run = stage[number * pitch : number * pitch + n_columns]
+                alarm += encode_run(cells, rows[lane + number] * n_columns, columns, -1, run)
+            fill(stage, max(len(rows) - lane, 0) * pitch, len(stage), 0)
+            for column in range(0, n_columns, BLOCK):
+                transpose(stage, _staged(column, pitch), plane, _slotted(columns.slot, column, width, lane))
+    return alarm
+
+
+@part
+def encode_run(cells: Cells, at: int, columns: Columns, column: int, run: np.ndarray) -> float:
+    """Encode neighbouring cells of one column, or with column -1 a whole row."""
+    if len(cells.double):
+        return _encode_numbers(cells.double[at : at + len(run)], columns, column, run)
+    return _encode_numbers(cells.single[at : at + len(run)], columns, column, run)
+
+
+@part
+def _encode_numbers(numbers: np.ndarray, columns: Columns, column: int, run: np.ndarray) -> float:
+    alarm = np.float32(0)
+    if columns.plain:
+        for at in range(len(run)):
+            run[at] = value = np.float32(numbers[at])
+            alarm += value * np.float32(0)
+    else:
+        for at in range(len(run)):
+            own = np.uint64(at if column < 0 else column)
+            run[at] = value = np.float32((numbers[at] - columns.shift[own]) * columns.factor[own])
+            alarm += value * np.float32(0)
+    return alarm
+
+
+@part
+def unload_rows(plane: np.ndarray, slots: np.ndarray, stage: np.ndarray, width: int, out: np.ndarray) -> None:
+    """Write the slots' lanes to the rows of `out`. The slots are padded to whole blocks."""
+    n_rows, n_columns = out.shape
+    if width == 1:
+        for column in range(n_columns):
+            out[0, column] = plane[np.uint64(slots[column])]
+        return
+    pitch = len(stage) // BLOCK
+    for lane in range(0, n_rows, BLOCK):
+        for column in range(0, n_columns, BLOCK):
+            transpose(plane, _slotted(slots, column, width, lane), stage, _staged(column, pitch))
+        for number in range(min(BLOCK, n_rows - lane)):
+            row, staged = out[lane + number], stage[number * pitch :]
+            for column in range(n_columns):
+                row[column] = staged[column]
+
+
+@part
+def _staged(column: int, pitch: int) -> tuple[int, ...]:
+    a, b = column, column + 4 * pitch
+    return a, a + pitch, a + 2 * pitch, a + 3 * pitch, b, b + pitch, b + 2 * pitch, b + 3 * pitch
+
+
+@part
+def _slotted(slots: np.ndarray, column: int, width: int, lane: int) -> tuple[int, ...]:
+    def at(number: int) -> int:
+        return slots[np.uint64(column + number)] * width + lane
+
+    return at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)

@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -46,6 +47,19 @@ Target = Annotated[
 ]
 Edges = Annotated[int | None, Parameter(name="--edges", help="The most edges that the network may have.")]
 Seed = Annotated[int, Parameter(name="--seed", help="The same seed gives the same result.")]
+Threads = Annotated[int | None, Parameter(name="--threads", help="By default, one for each core.")]
+
+
+@Parameter(name="*", group="Reading a table")
+@dataclass(frozen=True, kw_only=True)
+class TableOptions:
+    """For every command that reads rows."""
+
+    ignore: Annotated[str | None, Parameter(help="Columns to leave out, with commas between.")] = None
+    sheet: Annotated[str | None, Parameter(help="The worksheet, or the array of an npz file.")] = None
+    decimal: Annotated[str | None, Parameter(help="'.' or ',', where the file leaves it open.")] = None
+    charset: Annotated[str | None, Parameter(help="For text in neither Unicode nor Windows-1252: cp1250...")] = None
+
 
 # Control codes, and the marks that reverse the direction of text.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -144,11 +158,17 @@ def load_network(path: Path, activation: str | None, output: str | None, key: st
     return load(path, activation=names, output=output, key=key)
 
 
-def read_rows(data: Path, target: str | None = None, net: Network | None = None) -> Dataset:
+def read_rows(
+    data: Path,
+    target: str | None = None,
+    net: Network | None = None,
+    table: TableOptions | None = None,
+    categories: str | None = None,
+) -> Dataset:
     """The rows that `--data` and `--target` describe, read as `net` needs them: `.X`, and `.y` or None."""
     from gapgraph.data.reading import read_data
 
-    dataset = read_data(data, target, net=net)
+    dataset = read_data(data, target, net=net, categories=categories, **asdict(table or TableOptions()))
     for line in dataset.notes:
         note(f"note: {line}")
     return dataset

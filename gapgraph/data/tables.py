@@ -159,7 +159,7 @@ def _input(
         return _as_text(column, request)
     values, text = cells.numbers(column, decimal)
     if text.any():
-        hint = "" if fitted else "; --target or --ignore leaves a column out"
+        hint = "" if fitted else "; --ignore leaves a column out"
         raise DataError(f"{cells.describe(column, text)}, where the network needs a number{hint}")
     return pd.Series(values, column.index)
 

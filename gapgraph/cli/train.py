@@ -1,0 +1,130 @@
+"""`gapgraph train`."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from gapgraph.cli import common
+from gapgraph.errors import DataError, FileError, SettingError, check_count, check_range
+
+if TYPE_CHECKING:
+    from gapgraph.data.dataset import Dataset
+    from gapgraph.graph.network import Network
+
+Task = Literal["classify", "multilabel", "regress"]
+
+
+def train(
+    path: Annotated[Path, Parameter(help="Rows: CSV, TSV, xlsx, Parquet, idx, npy, npz, svmlight or ARFF.")],
+    /,
+    *,
+    target: common.Target = None,
+    edges: common.Edges = None,
+    out: common.Out = None,
+    task: Annotated[Task | None, Parameter(help="By default, what the target's values suggest.")] = None,
+    holdout: Annotated[float, Parameter(help="The share of rows kept for the score; 0 trains on all.")] = 0.2,
+    categories: Annotated[str | None, Parameter(help="Columns of numbers that are codes, with commas between.")] = None,
+    seed: common.Seed = 0,
+    threads: common.Threads = None,
+    json: common.Json = False,
+    table: common.TableOptions | None = None,
+) -> None:
+    """Grow a sparse network on your data, score it on rows held back, and save it as a .gap file.
+
+    The file takes the same raw columns as the table: categories, missing cells and scaling are saved with it.
+    """
+    import gapgraph as gg
+    from gapgraph.experiments.holdout import hold_back, score, take
+    from gapgraph.training.problem import infer_task
+
+    out = _model_file(out, path, target)
+    method = gg.GAP() if edges is None else gg.GAP(edges=edges)
+    check_range("--holdout", holdout, 0, 0.9)
+    check_count("--seed", seed, least=0)
+    data = common.read_rows(path, target, table=table, categories=categories)
+    if data.y is None:
+        raise DataError(_no_target(data, path))
+    chosen = task or infer_task(data.y)
+    held = hold_back(data.y, chosen, holdout, seed)
+    X, y = take(data.X, ~held), take(data.y, ~held)
+    run = gg.train(X, y, method, task=chosen, seed=seed, threads=threads, progress=sys.stderr.isatty())
+    if run.interrupted:
+        out = out.with_name(f"{out.stem}-interrupted.gap")  # half a model must not replace a whole one
+    net = _described(run.network, data)
+    gg.save(net, out)
+    result = score(net, take(data.X, held), take(data.y, held), y, threads) if held.any() else None
+    summary = _summary(run.network, out) | {"training_rows": X.shape[0], "held_back_rows": int(held.sum())}
+    summary["score"] = result and dataclasses.asdict(result)
+    if json:
+        common.print_json(summary)
+    else:
+        common.say(_as_text(summary, inferred=task is None))
+    if run.interrupted:
+        raise KeyboardInterrupt
+
+
+def _model_file(out: Path | None, path: Path, target: str | None) -> Path:
+    if out is None and (out := Path(f"{path.name.partition('.')[0] or 'model'}.gap")).exists():
+        raise FileError(f"{out} exists: give -o another name, or that name to replace it")
+    common.check_output(out, path, target)
+    if out.suffix.lower() != ".gap":
+        raise SettingError(f"-o must end in .gap, not {out.name!r}; `gapgraph convert` then gives other formats")
+    return out
+
+
+def _no_target(data: Dataset, path: Path) -> str:
+    from gapgraph.graph.table_encoding import listing
+
+    if data.header is None:
+        return f"{path} holds no targets: name the file or array of labels with --target"
+    return f"name the column to predict with --target: {listing(data.header, 40)}"
+
+
+def _described(net: Network, data: Dataset) -> Network:
+    """With what the file holds beside its rows: names, an image's shape, and the places of the columns left out."""
+    from gapgraph.graph.table import Column
+
+    for names, units in ((data.input_names, net.inputs), (data.label_names, net.outputs)):
+        if names:
+            net = net.with_names(names, units)
+    fitted = {column.name: column for column in net.encoding.columns or ()}
+    columns = data.header and tuple(fitted.get(name, Column(name, "ignored")) for name in data.header)
+    return net.replace(encoding=dataclasses.replace(net.encoding, columns=columns, input_shape=data.input_shape))
+
+
+def _summary(net: Network, out: Path) -> dict[str, Any]:
+    columns = net.encoding.columns or ()
+    return {
+        "model": out,
+        "task": net.encoding.task,
+        "target": net.encoding.target,
+        "inputs": len(net.inputs),
+        "hidden": len(net.hidden),
+        "outputs": len(net.outputs),
+        "edges": net.n_edges,
+        "columns": {column.name: column.kind for column in columns},
+    }
+
+
+def _as_text(summary: dict[str, Any], inferred: bool) -> str:
+    from gapgraph.graph.table_encoding import listing
+
+    target = f" {common.printable(summary['target'])}" if summary["target"] else ""
+    lines = {"Task": summary["task"] + target + (" (inferred; --task changes it)" if inferred else "")}
+    titles = {"number": "Numbers", "date": "Dates", "category": "Categories", "ignored": "Left out"}
+    for kind, title in titles.items():
+        if names := [name for name, found in summary["columns"].items() if found == kind]:
+            lines[title] = listing(names, 6) + (" (empty, identifiers or free text)" if kind == "ignored" else "")
+    lines["Rows"] = "{training_rows:,} to train on, {held_back_rows:,} held back".format_map(summary)
+    lines["Network"] = "{inputs:,} inputs, {hidden:,} hidden, {outputs:,} outputs, {edges:,} edges".format_map(summary)
+    if score := summary["score"]:
+        lines["Score"] = "{metric} {value:.4g} on the rows held back".format_map(score)
+        lines["Baseline"] = "{metric} {baseline:.4g} by always guessing {baseline_guess}".format_map(score)
+        lines["Baseline"] += "" if score["beats_baseline"] else "; the network does no better"
+    lines["Saved"] = str(summary["model"])
+    return "\n".join(f"{title:<12}{line}" for title, line in lines.items())

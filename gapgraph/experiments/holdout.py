@@ -1,0 +1,67 @@
+"""Holding rows back, and scoring a network on them beside a guess that ignores the inputs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from gapgraph.graph.network import Network
+from gapgraph.graph.rows import Rows, as_matrix
+
+
+@dataclass(frozen=True)
+class Score:
+    """One measure on rows that training never saw."""
+
+    metric: str
+    value: float
+    baseline: float
+    baseline_guess: str
+    beats_baseline: bool
+
+
+def hold_back(y: Any, task: str, share: float, seed: int) -> np.ndarray:
+    """A mask of about this share of the rows. Classes are spread evenly, and each keeps a row for training."""
+    n_rows = y.shape[0]
+    groups = pd.factorize(np.ravel(y))[0] if task == "classify" else np.zeros(n_rows, int)
+    order = np.lexsort((np.random.default_rng(seed).random(n_rows), groups))
+    first_of_group = np.diff(groups[order], prepend=-1) != 0
+    due = np.diff(np.floor(np.arange(n_rows + 1) * share + 1e-9)) > 0
+    held = np.zeros(n_rows, bool)
+    held[order] = due & ~first_of_group
+    return held
+
+
+def take(rows: Any, mask: np.ndarray) -> Any:
+    """The marked rows of a table, an array or a sparse matrix."""
+    return rows.iloc[mask] if hasattr(rows, "iloc") else rows[mask]
+
+
+def score(net: Network, X: Rows, y: Any, y_training: Any, threads: int | None = None) -> Score:
+    """Accuracy, precision at 1 or root mean squared error, as suits the network's task."""
+    if net.encoding.task == "regress":
+        known, wanted = _numbers(y_training), _numbers(y)
+        guesses = net.predict(X, threads), known.mean(axis=0)
+        error, baseline = (float(np.sqrt(np.mean((guess - wanted) ** 2))) for guess in guesses)
+        return Score("RMSE", error, baseline, "the mean", error < baseline)
+    best = net.predict_top(X, 1, threads)[0][:, 0]
+    if net.encoding.task == "classify":
+        metric, guess, wanted = "accuracy", "the commonest class", np.ravel(y).astype(object)
+        hits = np.array(net.encoding.classes, object)[best] == wanted
+        baseline_hits = wanted == pd.Series(np.ravel(y_training)).mode()[0]
+    else:
+        metric, guess, labels = "precision at 1", "the commonest label", _label_matrix(y)
+        hits = labels[np.arange(len(best)), best]
+        baseline_hits = labels[:, [_label_matrix(y_training).sum(axis=0).argmax()]]
+    value, baseline = (int(right.sum()) / len(best) for right in (hits, baseline_hits))
+    return Score(metric, value, baseline, guess, value > baseline)
+
+
+def _numbers(y: Any) -> np.ndarray:
+    return np.asarray(y.toarray() if scipy.sparse.issparse(y) else y, np.float64).reshape(y.shape[0], -1)
+
+
+def _label_matrix(y: Any) -> scipy.sparse.csr_array:
+    return scipy.sparse.csr_array(as_matrix(y) if scipy.sparse.issparse(y) else _numbers(y))

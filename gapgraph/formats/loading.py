@@ -1,17 +1,148 @@
 """Opening a network's file, whatever its format."""
 
-from gapgraph.errors import import_extra
+import zipfile
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from gapgraph.data.source import check_unpacked, reading_as
+from gapgraph.engine.activations import UNKNOWN
+from gapgraph.errors import FileError, NetworkError, SettingError, check_choice, check_range
 from gapgraph.files import PathLike, existing
-from gapgraph.graph.gapfile import read_gap
+from gapgraph.formats.source import Source
+from gapgraph.graph.builders import Activations, layered_units
+from gapgraph.graph.gapfile import HEADER, read_gap
 from gapgraph.graph.network import Network
 
+# A reader is imported only for a file of its kind, and with it the library that it needs.
+READERS = {
+    "a PyTorch file": "checkpoints.read_torch",
+    "safetensors": "checkpoints.read_safetensors",
+    "npz": "checkpoints.read_npz",
+    "ONNX": "onnx_import.read_onnx",
+    "a Keras file": "keras_files.read_keras",
+    "GraphML": "graphml.read_graphml",
+    "an edge list": "edge_list.read_edge_list",
+}
+GAP = "a .gap file"
+GRAPHS = (GAP, "GraphML", "an edge list")
+ENDINGS = {".gap": GAP, ".onnx": "ONNX", ".safetensors": "safetensors", ".npz": "npz", ".graphml": "GraphML"}
+ENDINGS |= dict.fromkeys([".pt", ".pth", ".ckpt", ".bin", ".pkl"], "a PyTorch file")
+ENDINGS |= dict.fromkeys([".h5", ".hdf5", ".keras"], "a Keras file")
 
-def load(path: PathLike, activation: str | None = None, output: str | None = None, key: str | None = None) -> Network:
-    """The network in a .gap file, or in the state dict of a chain of linear layers."""
-    path = existing(path)
-    if path.suffix == ".gap":
-        return read_gap(path)
-    tensors = import_extra("torch", "torch").load(path, weights_only=True, map_location="cpu")
-    stems = [name.removesuffix("weight") for name, tensor in tensors.items() if tensor.ndim == 2]
-    weights, biases = ([tensors[stem + part].numpy() for stem in stems] for part in ("weight", "bias"))
-    return Network.from_layers(weights, biases, activation or "unknown", output or (None if activation else "unknown"))
+
+def load(
+    path: PathLike,
+    activation: Activations | None = None,
+    output: str | None = None,
+    key: str | None = None,
+    *,
+    layout: str | None = None,
+    batchnorm: str | None = None,
+    epsilon: float | None = None,
+) -> Network:
+    """The network in a .gap, PyTorch, safetensors, npz, ONNX, Keras, GraphML or edge-list file.
+
+    The format is told from the content, and no code in the file runs. `net.notes` lists what was inferred.
+
+    `activation` (one name, or one a layer) and `output` supply what a file does not name; without them the network
+    can be audited but not run. `key` picks one state dict, one block by the prefix of its names, or one ONNX output.
+    The others answer what a checkpoint may leave open: whether matrices are "out_in" or "in_out", whether BatchNorm
+    comes "before" or "after" the activation, and its epsilon.
+
+    >>> np.savez("mlp.npz", W1=np.ones((4, 3)), b1=np.ones(3), W2=np.ones((3, 2)))
+    >>> net = gg.load("mlp.npz", activation="relu")
+    >>> net
+    <Network: 4 inputs, 3 hidden, 2 outputs, 21 edges>
+    >>> net.notes
+    ('assumed a chain of layers: W1, W2', 'read the matrices as (in, out)')
+    """
+    for name, value, choices in (
+        ("layout", layout, ("out_in", "in_out")),
+        ("batchnorm", batchnorm, ("before", "after")),
+    ):
+        if value is not None:
+            check_choice(name, value, choices)
+    source = Source(
+        existing(path), key, layout, batchnorm, None if epsilon is None else check_range("epsilon", epsilon, 0)
+    )
+    source.activations_given = activation is not None
+    return with_activations(_read(source), activation, output)
+
+
+def _read(source: Source) -> Network:
+    kind = _kind(source.path)
+    if source.key is not None and kind in GRAPHS:
+        raise SettingError(f"key picks a part of a checkpoint, but {source.path} is {kind}")
+    if kind == GAP:
+        return read_gap(source.path)
+    module, reader = READERS[kind].split(".")
+    with reading_as(kind, source.path), np.errstate(all="ignore"):  # the network refuses numbers that are not finite
+        try:
+            net: Network = getattr(import_module(f"gapgraph.formats.{module}"), reader)(source)
+        except NetworkError as error:
+            raise FileError(f"cannot load {source.path}: {error}") from error
+    return net
+
+
+def _kind(path: Path) -> str:
+    """The format, by the first bytes. The ending speaks only where they do not."""
+    with path.open("rb") as file:
+        head = file.read(1024)
+    if head.startswith(b"version https://git-lfs"):
+        raise FileError(f"{path} is only a Git LFS pointer: fetch the file itself with git lfs pull")
+    if head.startswith(b"PK\x03\x04"):
+        return _archive_kind(path)
+    if head[8:9] == b"{" and head[5:8] == bytes(3):
+        return "safetensors"
+    if head.startswith(b"\x89HDF"):
+        return "a Keras file"
+    if head[0] == 0x80:  # a pickle
+        return "a PyTorch file"
+    if head[0] == 0x08:  # the field of the IR version
+        return "ONNX"
+    if b"<graphml" in head.replace(b"\0", b""):
+        return "GraphML"
+    return ENDINGS.get(path.suffix.lower(), "an edge list")
+
+
+def _archive_kind(path: Path) -> str:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = archive.infolist()
+    except Exception as error:  # zipfile fails in many ways
+        raise FileError(f"{path} is damaged or cut short: its zip archive has no valid index") from error
+    check_unpacked(path, path.stat().st_size, sum(member.file_size for member in members))
+    names = {member.filename.rpartition("/")[2] for member in members}
+    if HEADER in names:
+        return GAP
+    if names & {"constants.pkl", "archive_format", "serialized_exported_program.json"}:
+        raise FileError(
+            f"{path} is a TorchScript or torch.export program, which runs code as it loads: "
+            "save model.state_dict() instead, or export it to ONNX"
+        )
+    for member, kind in (("data.pkl", "a PyTorch file"), ("config.json", "a Keras file")):
+        if member in names:
+            return kind
+    if all(name.endswith(".npy") for name in names):
+        return "npz"
+    if path.suffix.lower() not in ENDINGS:
+        raise FileError(f"{path} is a zip archive, but holds no network that gapgraph knows")
+    return ENDINGS[path.suffix.lower()]
+
+
+def with_activations(net: Network, activation: Activations | None, output: str | None) -> Network:
+    """Fill in the activations that are unknown. Outputs without one also take `output`; the others stay."""
+    if activation is None and output is None:
+        return net
+    units, is_output = net.units, net.units.role == "output"
+    layers = np.unique(units.layer[units.role == "hidden"])
+    names = layered_units([1] * (len(layers) + 2), UNKNOWN if activation is None else activation, output).activation
+    given = names[1:-1][np.where(is_output, -1, np.minimum(np.searchsorted(layers, units.layer), len(layers) - 1))]
+    is_open = (units.activation == UNKNOWN) | (is_output & (units.activation == "identity"))
+    asked = (is_output & (output is not None)) | ((units.role == "hidden") & (activation is not None))
+    overruled = np.unique(units.activation[asked & ~is_open & (units.activation != given)])
+    notes = (f"kept {', '.join(overruled[:3])}, which the file names, over what was given",) * bool(len(overruled))
+    filled = units.replace(activation=np.where(is_open, given, units.activation))
+    return net.replace(units=filled, notes=net.notes + notes)

@@ -1,10 +1,40 @@
 """Writing a network in the format that a file's ending names."""
 
-from gapgraph.files import PathLike
+from importlib import import_module
+from pathlib import Path
+
+from gapgraph.errors import FileError, NetworkError
+from gapgraph.files import PathLike, replacing
 from gapgraph.graph.gapfile import write_gap
 from gapgraph.graph.network import Network
 
+WRITERS = {
+    ".onnx": "onnx_export.write_onnx",
+    ".pt": "state_dict_export.write_torch",
+    ".pth": "state_dict_export.write_torch",
+    ".safetensors": "state_dict_export.write_safetensors",
+    ".graphml": "graphml.write_graphml",
+    **dict.fromkeys([".csv", ".tsv", ".txt", ".edges", ".edgelist"], "edge_list.write_edge_list"),
+}
+
 
 def save(net: Network, path: PathLike) -> None:
-    """Replace the file, in one step."""
-    write_gap(net, path)
+    """Write .gap, .onnx, .pt, .safetensors, .graphml or an edge list (.csv, .tsv), replacing the file in one step.
+
+    A format that cannot carry the network's wiring, encoding or thresholds is refused, and nothing is written.
+
+    >>> gg.save(gg.Network.random([4, 3, 2]), "net.gap")
+    >>> gg.load("net.gap")
+    <Network: 4 inputs, 3 hidden, 2 outputs, 23 edges>
+    """
+    if not isinstance(net, Network):
+        raise NetworkError(f"save takes a Network and then a path, not a {type(net).__name__}")
+    ending = Path(path).suffix.lower()
+    if ending == ".gap":
+        return write_gap(net, path)
+    if ending not in WRITERS:
+        raise FileError(f"cannot tell the format of {path}: end its name in one of .gap, {', '.join(WRITERS)}")
+    module, writer = WRITERS[ending].split(".")
+    write = getattr(import_module(f"gapgraph.formats.{module}"), writer)
+    with replacing(path) as draft:
+        write(net, draft)

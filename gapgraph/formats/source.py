@@ -1,0 +1,33 @@
+"""What every reader is given, and the limit on what it may unpack."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gapgraph.data.source import check_unpacked
+
+
+@dataclass
+class Source:
+    """A file, and what its user says about it; see `load`."""
+
+    path: Path
+    key: str | None = None
+    layout: str | None = None
+    batchnorm: str | None = None
+    epsilon: float | None = None
+    activations_given: bool = False
+    side_files: dict[str, int] = field(default_factory=dict)  # the sizes of those that hold its weights
+    _unpacked: int = 0
+
+    def reserve(self, shape: Iterable[int], itemsize: int = 4) -> None:
+        """Call before making an array of a shape that the file declares."""
+        self._unpacked += itemsize * math.prod(abs(int(side)) for side in shape)
+        check_unpacked(self.path, self.path.stat().st_size + sum(self.side_files.values()), self._unpacked)
+
+
+def listing(names: Iterable[object], most: int = 6) -> str:
+    """The first few names, for a message."""
+    shown = [repr(str(name)[:120]) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")

@@ -1,0 +1,168 @@
+"""From a checkpoint's tensors to a network: a chain of layers, with their batch normalisation folded in."""
+
+from bisect import bisect
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gapgraph.engine.activations import UNKNOWN
+from gapgraph.errors import NetworkError
+from gapgraph.formats.source import Source, listing
+from gapgraph.formats.state_dicts.layers import Layer, Stored, find_layers, natural, numbers
+from gapgraph.formats.state_dicts.picking import Path, pick
+from gapgraph.formats.state_dicts.wiring import ELSEWHERE, Link, NoChainError, blocks, find_chain, precedes
+from gapgraph.formats.tracing.assembly import assemble
+from gapgraph.formats.tracing.signals import Signal
+from gapgraph.formats.tracing.tracer import Tracer
+from gapgraph.graph.network import Network
+
+TORCH_EPSILON, KERAS_EPSILON = 1e-5, 1e-3
+INPUTS = -1  # the place of a normalisation that precedes every layer
+
+
+def read_chain(tree: dict[Path, Stored], source: Source, ordered: bool) -> Network:
+    """The network of nested, named tensors. Their order in the file counts as evidence only if it is `ordered`."""
+    groups, notes = pick(tree, source.key)
+    by_group = [find_layers(group) for group in groups]
+    chain = _wired(by_group, source, ordered)
+    linked = {link.layer for link in chain}
+    others = [layer for layers in by_group for layer in layers if layer not in linked]
+    norms = _place_norms(chain, [layer for layer in others if layer.is_norm])
+    unexplained = [key for layer in others if layer not in norms.values() for key in layer.keys]
+    unexplained += [link.layer.keys[0] for link in chain if _has_unsaved_parametrisation(link.layer)]
+    sides = {place: source.batchnorm or _side(chain, place, norm) for place, norm in norms.items() if place != INPUTS}
+
+    tracer = Tracer([(1, chain[0].shape[1], *[1] * len(chain[0].shape[2:]))])
+    tracer.notes += [*notes, *_notes(chain, norms, sides, source)]
+    signal = _normalized(tracer, tracer.inputs[0], norms.get(INPUTS), source)
+    for place, link in enumerate(chain):
+        signal = _applied(tracer, signal, link)
+        before, after = (None, norms[place]) if sides.get(place) == "after" else (norms.get(place), None)
+        signal = tracer.activate(_normalized(tracer, signal, before, source), UNKNOWN)
+        signal = _normalized(tracer, signal, after, source)
+    obstacle = None
+    if unexplained:
+        tracer.notes.append(f"left out tensors that belong to no layer: {listing(unexplained, 3)}")
+        obstacle = f"its file holds tensors whose part in it is unknown ({listing(unexplained, 3)}); {ELSEWHERE}"
+    elif None in sides.values() and not tracer.by_channel:
+        obstacle = (
+            "its file does not tell whether BatchNorm precedes the activation; "
+            "load it with batchnorm='before' or 'after' (convert --batchnorm)"
+        )
+    return assemble(tracer, [signal], obstacle)
+
+
+def _wired(by_group: list[list[Layer]], source: Source, ordered: bool) -> list[Link]:
+    weighted = [[layer for layer in layers if _is_weighted(layer)] for layers in by_group]
+    if not all(weighted):
+        raise NetworkError(f"{'a part that key names' if source.key else 'it'} holds no weight matrix")
+    if len(weighted) > 1:
+        parts = [layers if len(layers) == 1 else _layers_in_order(layers, source, ordered) for layers in weighted]
+        return find_chain([layer for part in parts for layer in part], source.layout, ordered, fixed=True)
+    return _chain_of(weighted[0], source, ordered)
+
+
+def _layers_in_order(layers: list[Layer], source: Source, ordered: bool) -> list[Layer]:
+    return [link.layer for link in _chain_of(layers, source, ordered)]
+
+
+def _chain_of(layers: list[Layer], source: Source, ordered: bool) -> list[Link]:
+    try:
+        return find_chain(layers, source.layout, ordered)
+    except NoChainError as error:
+        named = [layer for layer in layers if layer.word]
+        if not error.by_names and 0 < len(named) < len(layers):  # the others may be buffers
+            return _chain_of(named, source, ordered)
+        keys = blocks(layers, source.layout) or [layer.name for layer in layers]
+        raise NetworkError(f"{error}\nPick one of {listing(keys, 4)} with key= (--key), or {ELSEWHERE}.") from error
+
+
+def _is_weighted(layer: Layer) -> bool:
+    shape = layer.shape()
+    if 0 in shape:
+        raise NetworkError(f"{layer.name!r} is empty: its shape is {shape}")
+    return len(shape) > 1 and not layer.is_norm
+
+
+def _has_unsaved_parametrisation(layer: Layer) -> bool:
+    """A parametrised weight is some function of its original; only its other tensors can tell which."""
+    return any(key.endswith("weight.original") for key in layer.keys) and layer.parts.keys() <= {"weight", "bias"}
+
+
+def _place_norms(chain: Sequence[Link], norms: Sequence[Layer]) -> dict[int, Layer]:
+    """The layer that each normalisation follows: by their numbers in one sequence, by like numbers, or by width."""
+    widths = {INPUTS: chain[0].shape[1]} | {place: link.shape[0] for place, link in enumerate(chain)}
+    by_name = sorted(range(len(chain)), key=lambda place: natural(chain[place].layer.tokens))
+    names = [natural(chain[place].layer.tokens) for place in by_name]
+    placed: dict[int, Layer] = {}
+    norms = sorted(norms, key=lambda norm: natural(norm.tokens))
+    for norm in norms:
+        fitting = [place for place, width in widths.items() if (width,) == norm.shape("mean") and place not in placed]
+        at = bisect(names, natural(norm.tokens))
+        in_sequence = [by_name[at - 1]] if at and precedes(chain[by_name[at - 1]].layer, norm) else []
+        in_sequence += [INPUTS] * precedes(norm, chain[0].layer)
+        alike = [place for place in fitting if place != INPUTS and _are_alike(chain[place].layer, norm)]
+        n_peers = sum(other.shape("mean") == norm.shape("mean") for other in norms if other not in placed.values())
+        hidden = [place for place in fitting if INPUTS < place < len(chain) - 1]
+        in_turn = next((places[:1] for places in (fitting, hidden) if len(places) == n_peers), [])
+        for places in (alike, in_sequence, in_turn):
+            if len(places) == 1 and places[0] in fitting:
+                placed[places[0]] = norm
+                break
+    return placed
+
+
+def _are_alike(layer: Layer, norm: Layer) -> bool:
+    """As are fc1 and bn1, or layers.0.linear and layers.0.norm."""
+    return bool(numbers(norm.tokens)) and numbers(layer.tokens) == numbers(norm.tokens)
+
+
+def _side(chain: Sequence[Link], place: int, norm: Layer) -> str | None:
+    """In a numbered sequence, no activation fits between neighbours."""
+
+    def adjoin(one: Layer, other: Layer) -> bool:
+        *stem, last = one.tokens or [""]
+        return isinstance(last, int) and (*stem, last + 1) == other.tokens
+
+    if adjoin(chain[place].layer, norm):
+        return "before"
+    return "after" if place + 1 < len(chain) and adjoin(norm, chain[place + 1].layer) else None
+
+
+def _applied(tracer: Tracer, signal: Signal, link: Link) -> Signal:
+    weight: Any = link.layer.values("weight")
+    weight, bias = weight.T if link.turned else weight, link.layer.values("bias")
+    if weight.ndim > 2:
+        return tracer.convolve(signal, weight, bias, signal.shape[2:], signal.shape[1] // weight.shape[1])
+    # PyTorch flattens feature maps channel by channel; the frameworks that write (in, out) do so place by place.
+    spread, places = np.tile if link.turned else np.repeat, weight.shape[1] // signal.size
+    return tracer.dense(signal.moved(lambda part: spread(part.ravel(), places)[None]), weight, bias)
+
+
+def _epsilon(norm: Layer, source: Source) -> float:
+    usual = KERAS_EPSILON if any("moving_mean" in key for key in norm.keys) else TORCH_EPSILON
+    return usual if source.epsilon is None else source.epsilon
+
+
+def _normalized(tracer: Tracer, signal: Signal, norm: Layer | None, source: Source) -> Signal:
+    if norm is None:
+        return signal
+    mean, variance = (norm.parts[part].read().astype(np.float64) for part in ("mean", "var"))
+    return tracer.normalize(
+        signal, 1, mean, variance + _epsilon(norm, source), norm.values("weight"), norm.values("bias")
+    )
+
+
+def _notes(chain: Sequence[Link], norms: dict[int, Layer], sides: dict[int, str | None], source: Source) -> list[str]:
+    names = [link.layer.name[:60] for link in chain]
+    notes = [f"assumed a chain of layers: {', '.join(names if len(names) <= 8 else [*names[:4], '...', *names[-2:]])}"]
+    notes.append(f"read the matrices as {' and '.join(sorted({('(out, in)', '(in, out)')[x.turned] for x in chain}))}")
+    if masked := sum(any("mask" in part for part in link.layer.parts) for link in chain):
+        notes.append(f"applied the masks of {masked} layers")
+    if norms:
+        told = " and ".join(sorted({side or "assumed before" for side in sides.values()}))
+        where = f", {told} the activation" if told else ""
+        epsilon = _epsilon(next(iter(norms.values())), source)
+        notes.append(f"folded in {len(norms)} BatchNorm layers with epsilon {epsilon:g}{where}")
+    return notes

@@ -1,0 +1,94 @@
+"""A tensor whose values are not known, only which unit each of them comes from."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gapgraph.errors import NetworkError
+
+Shape = tuple[int, ...]
+BIAS = 0  # while tracing, the unit whose value is 1
+MOST_VALUES = 2**25  # in one tensor, for one row
+ANY_SIDE = 224  # stands for an image's side where a model takes any; the channels' graph does not depend on it
+
+
+def checked(shape: Iterable[int]) -> Shape:
+    """The shape, if one row's tensor may have it."""
+    shape = tuple(map(int, shape))
+    if min(shape, default=1) < 1 or math.prod(shape) > MOST_VALUES:
+        raise NetworkError(f"one row would fill a tensor of shape {shape}; it must hold 1 to {MOST_VALUES:,} values")
+    return shape
+
+
+@dataclass(frozen=True, eq=False)
+class Signal:
+    """Each value is `scale * unit + shift`. The three arrays broadcast to `shape`, so a feature map takes no room."""
+
+    shape: Shape
+    units: np.ndarray
+    scale: np.ndarray = field(default_factory=lambda: np.ones(()))
+    shift: np.ndarray = field(default_factory=lambda: np.zeros(()))
+
+    @classmethod
+    def constant(cls, values: Any) -> Signal:
+        """Values that depend on no input."""
+        values = np.asarray(values, np.float64)
+        return cls(values.shape, np.full((1,) * values.ndim, BIAS), np.zeros(()), values)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def parts(self) -> list[np.ndarray]:
+        """Units, scales and shifts, each of the full shape."""
+        return [np.broadcast_to(part, self.shape) for part in (self.units, self.scale, self.shift)]
+
+    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Signal:
+        """The same values, as `move` rearranges an array."""
+        return _from_parts([move(part) for part in self.parts()])
+
+    def reshape(self, shape: Sequence[int]) -> Signal:
+        return self if tuple(shape) == self.shape else self.moved(lambda part: part.reshape(shape))
+
+    def moveaxis(self, source: int, destination: int) -> Signal:
+        return self.moved(lambda part: np.moveaxis(part, source, destination))
+
+
+def concatenate(signals: Sequence[Signal], axis: int) -> Signal:
+    """Join signals along an axis."""
+    checked([sum(signal.size for signal in signals)])
+    return _from_parts([np.concatenate(parts, axis) for parts in zip(*(s.parts() for s in signals), strict=True)])
+
+
+def rearranged(signals: Sequence[Signal], move: Callable[..., Iterable[Any]]) -> list[Signal]:
+    """The results of an operator that only copies values. It is run on their places, where place 0 holds a zero."""
+    signals = [Signal.constant([0.0]), *signals]
+    ends = np.cumsum([signal.size for signal in signals])
+    checked(ends[-1:])
+    places = [np.arange(end - s.size, end).reshape(s.shape) for s, end in zip(signals, ends, strict=True)]
+    pools = [np.concatenate(parts, axis=None) for parts in zip(*(s.parts() for s in signals), strict=True)]
+    return [_from_parts([pool[np.asarray(picked)] for pool in pools]) for picked in move(*places[1:])]
+
+
+def _from_parts(parts: list[np.ndarray]) -> Signal:
+    return Signal(checked(parts[0].shape), *map(_shrunk, parts))
+
+
+def _shrunk(array: np.ndarray) -> np.ndarray:
+    """The least array that broadcasts to this one."""
+    array = np.asarray(array)[tuple(slice(None if stride else 1) for stride in array.strides) or ...]
+    for axis in range(array.ndim):
+        if array.shape[axis] > 1 and (array == (first := array.take([0], axis))).all():
+            array = first
+    return array
+
+
+def window_count(size: int, kernel: int, stride: int, dilation: int = 1, padding: int = 0, ceil: bool = False) -> int:
+    """How many windows of a convolution or pooling fit along one side."""
+    room = size + padding - dilation * (kernel - 1) - 1
+    return (-(-room // stride) if ceil else room // stride) + 1

@@ -136,6 +136,8 @@ def with_activations(net: Network, activation: Activations | None, output: str |
     """Fill in the activations that are unknown. Outputs without one also take `output`; the others stay."""
     if activation is None and output is None:
         return net
+    if isinstance(activation, str) and "," in activation:
+        activation = activation.split(",")
     units, is_output = net.units, net.units.role == "output"
     layers = np.unique(units.layer[units.role == "hidden"])
     names = layered_units([1] * (len(layers) + 2), UNKNOWN if activation is None else activation, output).activation

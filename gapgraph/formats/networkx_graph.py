@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -92,6 +93,15 @@ def parse_header(header: str | None) -> dict[str, Any]:
     """The arguments of `Network` that `header_of` wrote down."""
     parts = json.loads(header or "{}")
     return parts | {"encoding": Encoding.from_json(parts.get("encoding", {}))}
+
+
+def from_file_columns(
+    labels: Sequence[str], nodes: Mapping[str, Sequence[Any]], edges: Mapping[str, Any], header: str | None
+) -> Network:
+    """`from_columns` for a file, whose labels are text and whose activations are unknown unless it names them."""
+    numbered = all(re.fullmatch("0|[1-9][0-9]{0,8}", label) for label in labels)
+    output = None if "activation" in nodes else UNKNOWN
+    return from_columns(list(map(int, labels)) if numbered else labels, nodes, edges, header, None, output)
 
 
 def from_columns(

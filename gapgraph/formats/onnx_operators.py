@@ -205,12 +205,9 @@ def _convolution(node: Node) -> Signal:
 
 
 def _reduction(node: Node) -> Signal:
-    """Over an image's sides, this is pooling."""
     x = node.x
     axes = range(2, len(x.shape)) if node.operator.startswith("Global") else node.constant(1, node.get("axes", []))
-    if len(x.shape) < 3 or not len(axes):
-        raise NetworkError(f"{node.label} is supported only as the pooling of feature maps")
-    pooled = node.tracer.pooled(x, list(axes))
+    pooled = node.tracer.reduced(x, list(axes), node.label)
     return pooled if node.get("keepdims", 1) else pooled.moved(lambda part: part.squeeze(tuple(axes)))
 
 

@@ -67,7 +67,7 @@ def find_chain(layers: Sequence[Layer], layout: str | None, ordered: bool, fixed
         raise NoChainError(f"the shapes of its layers do not make a chain ({listing(shapes, 4)})")
     if len(chains) > 1:
         raise NetworkError(
-            "its matrices fit as (out, in) and as (in, out): load it with layout='out_in' or 'in_out' (convert --layout)"
+            "its matrices fit either way round: load it with layout='out_in' or 'in_out' (convert --layout)"
         )
     return chains[0]
 

@@ -86,6 +86,12 @@ class Tracer:
         pooled = self.pooled(signal, range(2, len(signal.shape)))
         return Signal(checked([*signal.shape[:2], *sides]), pooled.units, pooled.scale, pooled.shift)
 
+    def reduced(self, signal: Signal, axes: Sequence[int], label: str) -> Signal:
+        """A sum, mean or maximum along axes. Over feature maps this is pooling."""
+        if len(signal.shape) < 3 or not len(axes):
+            raise NetworkError(f"{label} is supported only as the pooling of feature maps")
+        return self.pooled(signal, axes)
+
     def pooled(self, signal: Signal, axes: Sequence[int]) -> Signal:
         """One value for all the places along these axes."""
         self.by_channel = True

@@ -30,7 +30,7 @@ def backward(
         products = _back_through_slots(plan, tile, width, gradient, splat(0, 32))
     else:
         products = _back_through_slots(plan, tile, width, gradient, splat(0, 64))
-    for lane in range(len(rows) if plan.spreads else 0):
+    for lane in range(len(rows) if plan.spreads and len(X.row_start) else 0):
         for at in range(X.row_start[rows[lane]], X.row_start[rows[lane] + 1]):
             unit, value = loose_input(plan, inputs, X, at, noise, salt, lane)
             if value:
@@ -57,7 +57,8 @@ def _back_through_slots(plan: Plan, tile: Tile, width: int, gradient: np.ndarray
             store(deltas, at, error * slope)
     for slot in range(BIAS, plan.steps[0].first):
         value = load(tile.values, slot * width, zero) * live
-        if active := count_nonzero(value):
+        active = count_nonzero(value)
+        if active:
             products += active * _back_to_input(plan, plan.unit[slot], value, deltas, width, gradient)
     return products
 

@@ -29,9 +29,9 @@ class Program:
     def readout(self, units: np.ndarray, n_softmax: int = 0, slopes: bool = False) -> Readout:
         return Readout(columns(self.slot[units]).slot, n_softmax, slopes)
 
-    def sizes(self, X: Any, n_columns: int, width: int) -> tuple[int, int]:
-        """Of a tile that takes rows of X in, and `n_columns` columns out."""
-        return tile_sizes(self._n_slots, max(n_columns, X.shape[1] if isinstance(X, np.ndarray) else 0), width)
+    def sizes(self, n_columns: int, width: int) -> tuple[int, int]:
+        """Of a tile whose rows, in or out, have up to `n_columns` columns."""
+        return tile_sizes(self._n_slots, n_columns, width)
 
     def choose(self, X: Any, n_rows: int) -> tuple[int, float]:
         """The quickest width of tile for `n_rows` rows like those of X, and the cycles that they then take."""
@@ -61,15 +61,10 @@ class Program:
         """The slots that are read out, as (rows, columns), and whether all of X was finite."""
         n_rows = X.shape[0]
         width, cycles = self.choose(X, n_rows)
-        threads = threads_worth(cycles, min(threads, -(-n_rows // width)))
-        out, sizes = np.empty((n_rows, n_columns), np.float32), self.sizes(X, n_columns, width)
+        threads = max(1, min(threads, -(-n_rows // width), int(cycles / _WORTH_A_THREAD)))
+        out, sizes = np.empty((n_rows, n_columns), np.float32), self.sizes(max(n_columns, X.shape[1]), width)
         each = tile_memory(sizes, 1 + readout.slopes)
         memory = scratch(threads * each)
         job = self.plan, self.inputs, cells_of(X), np.arange(n_rows), readout, out, width, sizes
         alarms = in_threads(lambda number, taken: predict(*job, memory[number * each :], taken), threads)
         return out, not any(alarms)
-
-
-def threads_worth(cycles: float, most: int) -> int:
-    """How many threads pay for their start."""
-    return max(1, min(most, int(cycles / _WORTH_A_THREAD)))

@@ -10,8 +10,9 @@ MOMENTUM, ADAM, RPROP = range(3)
 
 # The rows of `state`. An edge starts with zeros, but for BIRTH.
 BIRTH, WORK = 0, 1  # for Karnin's sensitivity: the first weight, and the sum of -gradient * change
-MEAN, SQUARE, MEAN_AGE, SQUARE_AGE = 2, 3, 4, 5  # running means of the gradient and its square; 1 - decay ** age
-LAST_GRADIENT, STEP, LAST_CHANGE = 2, 4, 5  # RPROP's own use of those rows
+SQUARE, SQUARE_AGE = 2, 3  # the running mean of the gradient's square, and 1 - its decay ** the edge's age
+MEAN, MEAN_AGE = 4, 5  # the same for the gradient
+LAST_CHANGE, STEP = 4, 5  # RPROP's use of those two rows
 STATE_ROWS = 6
 
 _F = np.float32
@@ -27,6 +28,9 @@ class Rule(NamedTuple):
     largest_step: float = 1.0  # of RPROP
 
 
+NO_RULE = Rule(MOMENTUM, 0.0)  # for a kernel call that moves no weight
+
+
 @part
 def update(rule: Rule, gradient: np.ndarray, weight: np.ndarray, state: np.ndarray, first: int) -> None:
     """Move a run of weights, whose columns of `state` begin at `first`. The gradient is of the mean loss."""
@@ -37,16 +41,15 @@ def update(rule: Rule, gradient: np.ndarray, weight: np.ndarray, state: np.ndarr
     for edge in range(len(weight)):
         squared = square[edge] + new_square * (gradient[edge] * gradient[edge] - square[edge])
         square[edge] = _F(0) if squared < _TINY else squared
+        square_age[edge] += new_square * (_F(1) - square_age[edge])
     if rule.kind == RPROP:
-        _rprop(rule, gradient, weight, work, state[LAST_GRADIENT][run], state[STEP][run], state[LAST_CHANGE][run])
+        _rprop(rule, gradient, weight, work, state[STEP][run], state[LAST_CHANGE][run])
         return
     mean, mean_age = state[MEAN][run], state[MEAN_AGE][run]
     for edge in range(len(weight)):
         averaged = kept * mean[edge] + new * gradient[edge]
         mean[edge] = _F(0) if abs(averaged) < _TINY else averaged
-    for edge in range(len(weight)):
         mean_age[edge] += new * (_F(1) - mean_age[edge])
-        square_age[edge] += new_square * (_F(1) - square_age[edge])
     for edge in range(len(weight)):
         # Adam corrects its means by each edge's own age, or a new edge would step too far.
         size = mean_age[edge] * (np.sqrt(square[edge] / square_age[edge]) + _F(1e-8)) if rule.kind == ADAM else new
@@ -57,23 +60,16 @@ def update(rule: Rule, gradient: np.ndarray, weight: np.ndarray, state: np.ndarr
 
 @part
 def _rprop(
-    rule: Rule,
-    gradient: np.ndarray,
-    weight: np.ndarray,
-    work: np.ndarray,
-    last_gradient: np.ndarray,
-    step: np.ndarray,
-    last_change: np.ndarray,
+    rule: Rule, gradient: np.ndarray, weight: np.ndarray, work: np.ndarray, step: np.ndarray, last_change: np.ndarray
 ) -> None:
     """RPROP+ (Riedmiller and Braun 1993): a step that overshot is taken back."""
     for edge in range(len(weight)):
         size, sign = step[edge] or rule.rate, np.sign(gradient[edge])
-        agreement = sign * last_gradient[edge]
-        if agreement < 0:
-            size, change, sign = max(size * 0.5, 1e-6), -last_change[edge], 0
+        if sign * last_change[edge] > 0:
+            size, change, last_change[edge] = max(size * 0.5, 1e-6), -last_change[edge], 0
         else:
-            size = min(size * 1.2, rule.largest_step) if agreement > 0 else size
-            change = -sign * size
-        step[edge], last_gradient[edge], last_change[edge] = size, sign, change
+            size = min(size * 1.2, rule.largest_step) if sign * last_change[edge] < 0 else size
+            change = last_change[edge] = -sign * size
+        step[edge] = size
         weight[edge] += change
         work[edge] -= gradient[edge] * change

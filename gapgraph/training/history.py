@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Stage:
     """A stretch of training between two decisions about the structure, as things stood at its end."""
 
-    epochs: int
+    epochs: float
     error: float  # on the training rows: the root mean square for the squared loss, else the loss per row
     validation_error: float | None
     edges: int

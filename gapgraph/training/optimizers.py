@@ -1,0 +1,85 @@
+"""How a gradient moves the weights, and the paper's ways of keeping them small."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gapgraph.engine import updates
+from gapgraph.engine.updates import Rule
+from gapgraph.errors import SettingError, check_choice, check_range
+
+
+@dataclass(frozen=True)
+class Adam:
+    """Adam (Kingma and Ba 2015) with decoupled weight decay. Its means are corrected by each edge's own age."""
+
+    rate: float = 0.001
+    weight_decay: float = 0.0
+    mean_decay: float = 0.9
+    square_decay: float = 0.999
+
+    def rule(self, pace: float) -> Rule:
+        decays = (check_range(name, getattr(self, name), 0, 0.999999) for name in ("mean_decay", "square_decay"))
+        return Rule(updates.ADAM, _rate(self.rate) * pace, *decays, check_range("weight_decay", self.weight_decay, 0))
+
+
+@dataclass(frozen=True)
+class Momentum:
+    """Gradient descent on the mean loss of a batch. With `momentum=0` it is plain descent."""
+
+    rate: float = 0.01
+    momentum: float = 0.9
+    weight_decay: float = 0.0
+
+    def rule(self, pace: float) -> Rule:
+        momentum, decay = check_range("momentum", self.momentum, 0, 0.999), self.weight_decay
+        return Rule(updates.MOMENTUM, _rate(self.rate) * pace, momentum, 0.999, check_range("weight_decay", decay, 0))
+
+
+@dataclass(frozen=True)
+class RPROP:
+    """RPROP+ (Riedmiller and Braun 1993): a step size for each edge, and only the gradient's sign. For whole epochs."""
+
+    first_step: float = 0.1
+    largest_step: float = 1.0
+
+    def rule(self, pace: float) -> Rule:
+        largest = check_range("largest_step", self.largest_step, 0)
+        return Rule(updates.RPROP, check_range("first_step", self.first_step, 0), largest_step=largest)
+
+
+Optimizer = Adam | Momentum | RPROP
+_OPTIMIZERS: dict[str, Optimizer] = {"adam": Adam(), "momentum": Momentum(), "rprop": RPROP()}
+
+
+def _rate(rate: float) -> float:
+    return check_range("rate", rate, 0)
+
+
+def as_optimizer(optimizer: Optimizer | str) -> Optimizer:
+    if isinstance(optimizer, str):
+        return _OPTIMIZERS[check_choice("optimizer", optimizer.lower(), _OPTIMIZERS)]
+    if not isinstance(optimizer, Optimizer):
+        raise SettingError(f"optimizer must be gg.Adam(), gg.Momentum(), gg.RPROP() or a name; not {optimizer!r}")
+    optimizer.rule(1.0)
+    return optimizer
+
+
+@dataclass(frozen=True)
+class SquareDecay:
+    """After each epoch a weight shrinks by k * w**2: equation 2 of Briedis and Gedeon."""
+
+    k: float = 0.017
+
+    def __call__(self, weights: np.ndarray) -> np.ndarray:
+        return weights - self.k * weights * np.abs(weights)
+
+
+@dataclass(frozen=True)
+class ExponentialLimit:
+    """After each epoch a weight's size becomes k * (1 - exp(-|w| / k)), which keeps their order: their equation 3."""
+
+    k: float = 11.0
+
+    def __call__(self, weights: np.ndarray) -> np.ndarray:
+        return np.copysign(self.k * np.expm1(np.abs(weights) / -self.k), weights)

@@ -1,0 +1,88 @@
+"""Adding hidden units during training, within a limit on their edges."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gapgraph.graph.builders import share_out
+from gapgraph.graph.columns import Edges, Units
+from gapgraph.graph.placement import place_units
+from gapgraph.graph.pruning import highest
+from gapgraph.graph.rows import Matrix, is_sparse
+from gapgraph.training.growth import layers_of
+from gapgraph.training.knobs import K
+from gapgraph.training.trainer import Trainer
+
+_NEIGHBOURS = 30
+
+
+def add_to_layers(trainer: Trainer, counts: Sequence[int], room: int, activation: str) -> None:
+    """Add so many units to each hidden layer. Together they get at most `room` edges, and all if those fit."""
+    net, (inputs, *_, outputs) = trainer.network, layers_of(trainer)
+    new, labels = net.next_id + np.arange(sum(counts)), np.arange(1, len(counts) + 1).repeat(counts)
+    old_labels, sources, edges = net.units.layer[net.index(net.hidden)], inputs, net.edges
+    for layer in range(1, len(counts) + 1):
+        targets = outputs if layer == len(counts) else net.hidden[old_labels == layer + 1]
+        edges = edges.extended(_connections(trainer, new[labels == layer], sources, targets, room // len(new)))
+        sources = np.concatenate([net.hidden[old_labels == layer], new[labels == layer]])
+    trainer.network = net.replace(units=net.units.extended(Units(new, "hidden", labels, activation)), edges=edges)
+
+
+def add_to_cascade(trainer: Trainer, count: int, room: int, activation: str) -> None:
+    """Add units that read the inputs and every earlier hidden unit, and feed the outputs."""
+    net, (inputs, *_, outputs) = trainer.network, layers_of(trainer)
+    new = net.next_id + np.arange(count)
+    among_new = np.stack(np.triu_indices(count, 1))[:, : room // 2]
+    each = (room - among_new.shape[1]) // count
+    edges = _connections(trainer, new, np.concatenate([inputs, net.hidden]), outputs, each)
+    edges = net.edges.extended(edges.extended(Edges(*new[among_new], 0.0)))
+    trainer.network = net.replace(units=place_units(net.units, new, None, False, True, activation).units, edges=edges)
+
+
+def _connections(trainer: Trainer, new: np.ndarray, sources: np.ndarray, targets: np.ndarray, each: int) -> Edges:
+    """A bias for each new unit, and edges from the sources and to the targets: `each` in all, at most."""
+    net, problem, rng = trainer.network, trainer.problem, trainer.rng
+    sizes = np.array([len(sources), len(targets)])
+    fan_in, fan_out = share_out(max(each - 1, 2), np.sqrt(sizes), sizes).tolist()
+    near = [_neighbourhood(problem.X, rng) for _ in new] if fan_in + fan_out < sizes.sum() else [None] * len(new)
+    source = _choose(sources, fan_in, net.inputs, problem.X, problem.input_usage, near, rng)
+    target = _choose(targets, fan_out, net.outputs, problem.Y, problem.output_usage, near, rng)
+    # Incoming weights give each sum a spread of about 1; outgoing ones are small, so the outputs move little.
+    power = np.ones(net.next_id + len(new) + int(sources.max(initial=0)))
+    power[net.inputs] = problem.input_usage
+    spread = K["in"] * np.sqrt(3 / np.maximum(power[source].sum(axis=1, keepdims=True), 1))
+    incoming = rng.uniform(-1, 1, source.shape) * spread
+    outgoing = rng.uniform(-1, 1, target.shape) * K["out"] / np.sqrt(max(len(new), 1))
+    return Edges(
+        np.concatenate([source.ravel(), new.repeat(fan_out), np.full(len(new), net.bias)]),
+        np.concatenate([new.repeat(fan_in), target.ravel(), new]),
+        np.concatenate([incoming.ravel(), outgoing.ravel(), np.zeros(len(new))]),
+    )
+
+
+def _neighbourhood(X: Matrix, rng: np.random.Generator) -> np.ndarray:
+    """A random row, and if rows are sparse those that share most with it."""
+    seed = rng.integers(X.shape[0], size=1)
+    return np.flatnonzero(highest(X @ X[seed].toarray()[0], _NEIGHBOURS)) if is_sparse(X) else seed
+
+
+def _choose(
+    units: np.ndarray,
+    fan: int,
+    ends: np.ndarray,
+    cells: Matrix,
+    usage: np.ndarray,
+    near: list,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """For each neighbourhood, `fan` of the units. Of sparse columns, those that it uses are the likeliest."""
+    chosen = np.tile(units[:fan], (len(near), 1))
+    column = np.searchsorted(ends, units).clip(max=len(ends) - 1)
+    is_column = (ends[column] == units) & is_sparse(cells)
+    for number, rows in enumerate(near if fan < len(units) else []):
+        odds = np.ones(len(units))
+        if is_column.any():
+            local = np.bincount(cells[rows].indices, minlength=len(ends))
+            odds[is_column] = (usage + K["local"] * local)[column[is_column]]
+        chosen[number] = units[highest(odds / rng.standard_exponential(len(units)), fan)]
+    return chosen

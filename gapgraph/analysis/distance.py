@@ -3,22 +3,25 @@
 Hidden units are paired layer by layer, at the least Jaccard distance between their sets of sources.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from gapgraph.analysis.canonical import canonical_ranks
 from gapgraph.analysis.layers import layer_groups
 from gapgraph.analysis.liveness import weight_edges
+from gapgraph.engine.compile import graph_loop
 from gapgraph.errors import SettingError
 from gapgraph.graph.network import Network
 
 MOST_CANDIDATES = 2**28  # pairs of units in one layer that share a neighbour
 _TIE_BREAK = 1e-6
-_GRAIN = 2**16  # of the similarities in a sparse matching, whose bidding creeps on smaller differences
+_WIDE, _FEW_SOURCES = 4096, 256
+_ALWAYS_EXACT = 2048**2  # pairs of units in one layer
+_LEAST_BID = 1e-3  # and so the most by which an auction can miss the best mean similarity
 _INPUTS, _OUTPUTS = 0, 2**40
 
 
@@ -68,11 +71,11 @@ def _pair_units(a: _Wiring, b: _Wiring, stages: np.ndarray) -> np.ndarray:
     for own, _ in layers:
         partner[own] = -1
     sources = a.sources, b.sources
-    if not any(_has_twins(side[rows]) for layer in layers for side, rows in zip(sources, layer, strict=True)):
+    if not any(_has_twins(a.sources[own]) or _has_twins(b.sources[other]) for own, other in layers):
         sweeps = [(layers, [sources])]
     else:  # their sources cannot say which is which, so their targets must, once those have partners too
-        sides = [sources, (a.sources.T.tocsr(), b.sources.T.tocsr())]
-        sweeps = [(layers, sides), (layers[::-1], sides[::-1]), (layers, sides)][2 * (len(layers) == 1) :]
+        sides = [sources, (_telling_targets(a), _telling_targets(b))]
+        sweeps = [(layers, sides), (layers[::-1], sides[::-1]), (layers, sides)]
     for sweep, sides in sweeps:
         for own, other in sweep:
             main, *tie_breaks = (_similarities(ours[own], theirs[other], partner) for ours, theirs in sides)
@@ -82,9 +85,18 @@ def _pair_units(a: _Wiring, b: _Wiring, stages: np.ndarray) -> np.ndarray:
     return partner
 
 
+def _telling_targets(wiring: _Wiring) -> sparse.csr_array:
+    """Each unit's targets. A very wide network leaves out those with many sources, which cost much and tell little."""
+    sources = wiring.sources
+    if np.unique_counts(wiring.stage).counts[1:-1].max() > _WIDE:
+        sources = sparse.diags_array(np.diff(sources.indptr) <= _FEW_SOURCES, dtype=np.float32) @ sources
+    return sources.T.tocsr()
+
+
 def _has_twins(rows: sparse.csr_array) -> bool:
-    sets = np.split(rows.indices, rows.indptr[1:-1])
-    return len({members.tobytes() for members in sets}) < len(sets)
+    """Whether two of these sets are the same."""
+    members, ends = rows.indices.tobytes(), (rows.indptr * np.int64(rows.indices.itemsize)).tolist()
+    return len({members[start:stop] for start, stop in pairwise(ends)}) < rows.shape[0]
 
 
 def _translated(rows: sparse.csr_array, partner: np.ndarray, n_units: int) -> sparse.csr_array:
@@ -117,10 +129,9 @@ def _similarities(
         shared = ours[:, common].toarray() @ theirs[:, common].toarray().T
     else:
         shared = ours @ theirs.T
-        if n_pairs > max(2**22, 8 * overlaps) or n_pairs > MOST_CANDIDATES:
-            found = shared.tocoo()
-            values = _jaccard(found.data, sizes[0][found.row], sizes[1][found.col])
-            return sparse.csr_array((values, found.coords), found.shape)
+        if n_pairs > max(_ALWAYS_EXACT, 8 * overlaps) or n_pairs > MOST_CANDIDATES:
+            shared.data = _jaccard(shared.data, sizes[0].repeat(np.diff(shared.indptr)), sizes[1][shared.indices])
+            return shared
         shared = shared.toarray()
     return _jaccard(shared, sizes[0][:, None], sizes[1])
 
@@ -129,8 +140,29 @@ def _best_pairs(similarity: np.ndarray | sparse.csr_array) -> tuple[np.ndarray, 
     """The rows and columns of the pairing with the greatest sum."""
     if isinstance(similarity, np.ndarray):
         return linear_sum_assignment(similarity, maximize=True)
-    n_rows, n_columns = similarity.shape
-    similarity.data = np.ceil(similarity.data * _GRAIN) + 1
-    or_none = sparse.hstack([similarity, sparse.eye_array(n_rows)], "csr")  # each row may stay single
-    rows, columns = min_weight_full_bipartite_matching(or_none, maximize=True)
-    return rows[columns < n_columns], columns[columns < n_columns]
+    owner = _auction(similarity.indptr, similarity.indices, similarity.data, similarity.shape[1])
+    # Units with nothing in common still pair, so that the next layer can find them among its sources.
+    single, free = np.setdiff1d(np.arange(similarity.shape[0]), owner), np.flatnonzero(owner < 0)
+    owner[free[: len(single)]] = single[: len(free)]
+    return owner[owner >= 0], np.flatnonzero(owner >= 0)
+
+
+@graph_loop
+def _auction(start: np.ndarray, columns: np.ndarray, values: np.ndarray, n_columns: int) -> np.ndarray:
+    """Bertsekas's auction: each column's row, or -1. SciPy's exact sparse matching takes minutes on wide layers."""
+    owner, price = np.full(n_columns, -1), np.zeros(n_columns)
+    for newcomer in range(len(start) - 1):
+        bidder = newcomer
+        while bidder >= 0:
+            wanted, best, second = -1, 0.0, 0.0  # staying single is worth 0
+            for at in range(start[bidder], start[bidder + 1]):
+                profit = values[at] - price[columns[at]]
+                if profit > best:
+                    wanted, best, second = columns[at], profit, best
+                elif profit > second:
+                    second = profit
+            if wanted < 0:
+                break
+            price[wanted] += best - second + _LEAST_BID
+            owner[wanted], bidder = bidder, owner[wanted]
+    return owner

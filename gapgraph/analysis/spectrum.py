@@ -53,8 +53,8 @@ def _top_two(values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> tuple
     if shape[0] * shape[1] <= max(_MOST_DENSE, 2 * max(shape)):
         dense = np.zeros(shape)
         dense[rows, columns] = values
-        largest, second, *_ = *np.linalg.svd(dense, compute_uv=False).tolist(), 0.0
-        return largest, second
+        singular = np.append(np.linalg.svd(dense, compute_uv=False), 0)
+        return float(singular[0]), float(singular[1])
     matrix = sparse.csr_array((values, (rows, columns)), shape)
     rng = np.random.default_rng(0)
     # One at a time: a single Lanczos run misses the repeated value of a layer in equal pieces.

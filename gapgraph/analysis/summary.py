@@ -33,8 +33,8 @@ def summarize_structure(audit: Audit) -> str:
         parts = [f"{part.weights:,}" for part in audit.subnetworks]
         lines = [
             ("depth", f"{audit.depth.shortest:,} edges on the shortest path, {audit.depth.longest:,} on the longest"),
-            ("parts", f"{len(parts):,} independent, of {listing(parts, len(parts))} weights"),
-            ("necks", _bottlenecks(audit)),
+            ("subnetworks", f"{len(parts):,} independent, of {listing(parts, len(parts))} weights"),
+            ("bottlenecks", _bottlenecks(audit)),
         ]
     gaps = [(f"{layer} {role}", *(f"{value:.3f}" for value in values)) for layer, role, *values in audit.spectral_gaps]
     return "\n\n".join([labelled(lines), aligned([("spectrum", "largest", "second", "gap", "normalized"), *gaps])])
@@ -46,13 +46,15 @@ def _bottlenecks(audit: Audit) -> str:
     worst = audit.bottlenecks[:MOST_NAMED]
     names = unit_labels(audit.net, [neck.unit for neck in worst])
     counted = [f"{name} ({len(neck.outputs):,})" for name, neck in zip(names, worst, strict=True)]
-    return f"On every path to (so many) outputs: {listing(counted, len(audit.bottlenecks))}."
+    return f"{listing(counted, len(audit.bottlenecks))}; in brackets, the outputs that depend on each"
 
 
 def labelled(lines: Sequence[tuple[str, str]]) -> str:
     """Sentences, wrapped beside their labels."""
+    margin = " " * max(9, *(len(label) + 1 for label, _ in lines))
     return "\n".join(
-        textwrap.fill(text, _WIDTH, initial_indent=f"{label:<9}", subsequent_indent=" " * 9) for label, text in lines
+        textwrap.fill(text, _WIDTH, initial_indent=label.ljust(len(margin)), subsequent_indent=margin)
+        for label, text in lines
     )
 
 

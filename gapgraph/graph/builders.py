@@ -15,6 +15,7 @@ from gapgraph.graph.rows import is_sparse
 
 Activations = str | Sequence[str]
 Seed = int | np.random.Generator | None
+_BAND = 256  # rows that are transposed together, so that they stay in the cache
 
 
 def generator(seed: Seed) -> np.random.Generator:
@@ -68,13 +69,16 @@ def from_layers(
                 f"weights[{number}] has shape {matrix.shape}, but the layer before it has {sizes[number]} units; "
                 "each matrix is (n_out, n_in)"
             )
-        parts.append(_entries(matrix, f"weights[{number}]", firsts[number], firsts[number + 1]))
+        parts.append(_entries(matrix, f"weights[{number}]", firsts[number + 1]))
         if biases[number] is not None:
             bias = finite_numbers(biases[number], f"biases[{number}]", lambda at: f"entry {at}")
             if len(bias) != sizes[number + 1]:
                 raise NetworkError(f"expected {sizes[number + 1]} values in biases[{number}], found {len(bias)}")
-            bias_parts.append(_entries(bias[:, None], f"biases[{number}]", firsts[-1], firsts[number + 1]))
-    return units, Edges(*map(np.concatenate, zip(*parts, *bias_parts, strict=True)))
+            bias_parts.append(_entries(bias[:, None], f"biases[{number}]", firsts[number + 1]))
+    fan_out, targets, values = map(np.concatenate, zip(*parts, *bias_parts, strict=True))
+    sources = np.append(units.id[: firsts[-2]], units.id[-1].repeat(len(bias_parts)))
+    del parts  # their memory serves the copies that `Edges` makes
+    return units, Edges(sources.repeat(fan_out), targets, values)
 
 
 def _weight_matrix(matrix: Any, number: int) -> Any:
@@ -89,21 +93,26 @@ def _weight_matrix(matrix: Any, number: int) -> Any:
     return matrix
 
 
-def _entries(matrix: Any, what: str, first_source: int, first_target: int) -> tuple[np.ndarray, ...]:
-    """Sources, targets and weights of a matrix's non-zero entries, in the order of `Edges`."""
+def _entries(matrix: Any, what: str, first_target: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The number of non-zero entries in each column, and their targets and weights in the order of `Edges`."""
+    ids = np.arange(first_target, first_target + matrix.shape[0], dtype=np.int32)
     if is_sparse(matrix):
         by_source = matrix.tocsc(copy=True)
         by_source.sum_duplicates()
         by_source.eliminate_zeros()
-        fan_out, targets, values = np.diff(by_source.indptr), by_source.indices.astype(np.int32), by_source.data
+        fan_out, targets, values = np.diff(by_source.indptr), ids[by_source.indices], by_source.data
     else:
-        by_source = np.ascontiguousarray(matrix.T)
-        present = by_source != 0
-        fan_out, values = np.count_nonzero(present, axis=1), by_source[present]
-        targets = np.broadcast_to(np.arange(len(matrix), dtype=np.int32), present.shape)[present]
-    sources = np.arange(len(fan_out), dtype=np.int32).repeat(fan_out)
-    weights = finite_numbers(values, what, lambda at: f"row {targets[at]}, column {sources[at]}")
-    return sources + first_source, targets + first_target, weights
+        by_source = np.empty(matrix.T.shape, matrix.dtype)
+        for row in range(0, len(ids), _BAND):
+            by_source[:, row : row + _BAND] = matrix[row : row + _BAND].T
+        places = np.flatnonzero(by_source != 0)
+        fan_out = np.diff(np.searchsorted(places, np.arange(len(by_source) + 1) * len(ids)))
+        targets, values = np.tile(ids, len(by_source)).take(places), by_source.take(places)
+
+    def place(at: int) -> str:
+        return f"row {targets[at] - first_target}, column {np.searchsorted(fan_out.cumsum(), at, 'right')}"
+
+    return fan_out, targets, finite_numbers(values, what, place)
 
 
 def from_edges(

@@ -18,11 +18,10 @@ ROLES = ("input", "hidden", "output", "bias", "junction")
 MAX_ID = 2**31 - 2
 
 
-def whole_numbers(values: ArrayLike | Iterable[int], what: str, dtype: type = np.int32) -> np.ndarray:
+def whole_numbers(values: Any, what: str, dtype: type = np.int32) -> np.ndarray:
     """A fresh flat array of ids or counts, from one number or any collection of them."""
-    if isinstance(values, Iterable) and not hasattr(values, "__array__"):
-        values = list(values)
-    array = _as_array(values, what)
+    is_collection = isinstance(values, Iterable) and not hasattr(values, "__array__")
+    array = _as_array(list(values) if is_collection else values, what)
     if array.dtype.kind not in "iuf" or (array.dtype.kind == "f" and (array != np.floor(array)).any()):
         raise NetworkError(f"{what} must be whole numbers, not {array.dtype} values such as {array[:3].tolist()}")
     if array.size and not 0 <= array.min() <= array.max() < np.iinfo(dtype).max:
@@ -89,15 +88,15 @@ def runs(column: np.ndarray) -> tuple[list[Any], np.ndarray]:
 class _Table:
     """Columns of equal length; an optional column is None."""
 
-    def _freeze(self, key: np.ndarray, columns: dict[str, np.ndarray | None]) -> int | None:
-        """Store the columns in the order of `key`, and give the row of a key that repeats, if one does."""
-        order = None if (key[1:] > key[:-1]).all() else np.argsort(key, kind="stable")
+    def _freeze(self, key: np.ndarray | None, columns: dict[str, np.ndarray | None]) -> int | None:
+        """Store the columns, sorted by `key` if there is one, and give the row of a key that repeats, if one does."""
+        order = None if key is None else np.argsort(key, kind="stable")
         for name, column in columns.items():
             if column is not None:
                 column = column if order is None else column[order]
                 column.flags.writeable = False
             vars(self)[name] = column
-        repeats = [] if order is None else np.flatnonzero(np.diff(key[order]) == 0)
+        repeats = () if key is None else np.flatnonzero(np.diff(key[order]) == 0)
         return int(repeats[0]) if len(repeats) else None
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -216,7 +215,10 @@ class Edges(_Table):
             "count": None if count is None else whole_numbers(one_each(count, n, "counts"), "counts"),
             "sensitivity": None if sensitivity is None else floats(sensitivity, "sensitivities"),
         }
-        if (twice := self._freeze(edge_keys(sources, targets), columns)) is not None:
+        in_order = (sources[1:] >= sources[:-1]).all() and (
+            (sources[1:] > sources[:-1]) | (targets[1:] > targets[:-1])
+        ).all()
+        if (twice := self._freeze(None if in_order else edge_keys(sources, targets), columns)) is not None:
             raise NetworkError(f"duplicate edge {self.source[twice]} -> {self.target[twice]}")
 
     def extended(self, more: Edges) -> Edges:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -18,6 +17,7 @@ from gapgraph.graph import builders
 from gapgraph.graph.builders import Seed, generator
 from gapgraph.graph.columns import Edges, Units, check_size, one_each, paired_ids, whole_numbers
 from gapgraph.graph.encoding import Encoding
+from gapgraph.graph.lineage import Lineage
 from gapgraph.graph.placement import full_connection, place_units
 from gapgraph.graph.rows import Rows
 
@@ -48,7 +48,8 @@ class Network:
     units: Units
     edges: Edges
     encoding: Encoding = dataclasses.field(default_factory=Encoding)
-    lineage: str = ""  # shared by networks that descend from one another, whose ids are therefore comparable
+    # Shared by networks that descend from one another, whose ids are therefore comparable.
+    lineage: str = Lineage()  # type: ignore[assignment]
     next_id: int = 0  # above every id that an ancestor used
     notes: tuple[str, ...] = ()  # what a loader inferred or assumed
     obstacle: str | None = None  # why the network cannot be run, and what would mend that
@@ -60,10 +61,7 @@ class Network:
         object.__setattr__(self, "notes", tuple(self.notes))
         object.__setattr__(self, "next_id", max(self.next_id, int(self.units.id[-1]) + 1))
         if not self.lineage:
-            digest = hashlib.sha256()
-            for column in (self.units.id, self.edges.source, self.edges.target, self.edges.weight):
-                digest.update(column.data)
-            object.__setattr__(self, "lineage", digest.hexdigest()[:16])
+            del vars(self)["lineage"]  # so that `Lineage` supplies it
 
     def _check_units(self) -> None:
         units = self.units
@@ -82,8 +80,8 @@ class Network:
                 raise NetworkError(f"{kind} output {units.id[busy][0]} cannot have a threshold or feed another unit")
 
     def _check_edges(self) -> None:
-        if (backwards := self._is_given[self.target_index]).any():
-            edge = int(np.argmax(backwards))
+        if self.depth[self._is_given].any():
+            edge = int(np.argmax(self._is_given[self.target_index]))
             raise NetworkError(
                 f"edge {self.edges.source[edge]} -> {self.edges.target[edge]} leads into an input or the bias unit"
             )

@@ -49,7 +49,13 @@ def test_wide_sparse_layers_are_paired_as_well_as_dense_ones():
     either = first.sum(axis=1)[:, None] + second.sum(axis=1) - shared
     costs = (either - shared) / np.maximum(either, 1)
     found = gg.compare(*(gg.Network.from_layers([mask, np.ones((1, 2100))]) for mask in (first, second)))
-    assert found.layer_distances[0] == pytest.approx(costs[linear_sum_assignment(costs)].mean(), abs=1e-5)
+    assert found.layer_distances[0] == pytest.approx(costs[linear_sum_assignment(costs)].mean(), abs=1e-3)
+
+
+def test_a_wide_layer_with_twins_and_dense_outputs():
+    first = sparse.random_array((20_000, 20_000), density=1e-4, rng=0)
+    net = gg.Network.from_layers([first, np.ones((2, 20_000))])
+    assert 0 < gg.compare(net, shuffled(net.keep_edges(np.arange(net.n_edges) > 0), 0)).distance < 1e-3
 
 
 DENSITIES = [(0.02, 0.04, 0.1), (0.1, 0.1, 0.1), (1, 0.05, 1), (0.05, 1, 0.3), (0, 0.05, 0), (1, 1, 1)]

@@ -1,0 +1,44 @@
+"""`gapgraph compare`: how the wiring of two networks differs."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import gapgraph as gg
+from gapgraph.cli import common
+from gapgraph.errors import SettingError
+
+SameLineage = Annotated[
+    bool, Parameter(help="The files are checkpoints of one model, so count the edges that changed.", show_default=False)
+]
+Table = Annotated[bool, Parameter(help="Give every edge and its change instead, as CSV.", show_default=False)]
+
+
+def compare(
+    a: common.NetworkPath,
+    b: common.NetworkPath,
+    *,
+    same_lineage: SameLineage = False,
+    table: Table = False,
+    out: common.Out = None,
+    json: common.Json = False,
+    activation: common.Activation = None,
+    output: common.Output = None,
+    key: Annotated[list[str] | None, Parameter(help="A state dict or block of both files; twice for one each.")] = None,
+) -> None:
+    """Compare the structure of two networks."""
+    if table and json:
+        raise SettingError("--table gives one table as CSV, so it takes no --json")
+    if key and len(key) > 2:
+        raise SettingError(f"give --key once for both files, or once for each; not {len(key)} times")
+    common.check_output(out, a, b)
+    first = common.load_network(a, activation, output, key[0] if key else None)
+    second = common.load_network(b, activation, output, key[-1] if key else None)
+    comparison = gg.compare(first, second, same_lineage)
+    with common.printing_to(out):
+        if table:
+            common.print_csv(comparison.edge_table())
+        elif json:
+            common.print_json(comparison.to_dict())
+        else:
+            common.say(comparison)

@@ -11,7 +11,7 @@ from gapgraph.drawing.charts import Series, curves
 from gapgraph.drawing.colouring import DEAD_EDGE, Colouring, Paint, by_liveness
 from gapgraph.drawing.diagram import LEVELS, diagram, diagrams_in_step, fitting_level
 from gapgraph.drawing.page import Figure, flow, paragraph
-from gapgraph.drawing.scene import Scene, beside, stacked
+from gapgraph.drawing.scene import Box, Line, Scene, beside, stacked
 from gapgraph.drawing.style import ALARM, DEAD, INK, NEGATIVE, POSITIVE, brief, counted
 from gapgraph.drawing.wiring import Detail
 from gapgraph.errors import NetworkError
@@ -63,7 +63,16 @@ def _panel(name: str, figure: Figure) -> Scene:
     width = max(figure.body.width, 300)
     heading = [paragraph(f"{name}: {figure.title}", width, 13, INK, bold=True), paragraph(figure.subtitle, width, 11)]
     footing = [paragraph(figure.alarm, width, 11, ALARM, bold=True), *(paragraph(n, width, 11) for n in figure.notes)]
-    return stacked([stacked(heading, gap=0), figure.body, stacked(footing, gap=0)], gap=10)
+    lines, boxes, texts = figure.body.flattened()
+    marks = [_in_panel(mark, name.lower()) for mark in (*lines, *boxes)]
+    body = Scene(figure.body.width, figure.body.height, [*marks, *texts])
+    return stacked([stacked(heading, gap=0), body, stacked(footing, gap=0)], gap=10)
+
+
+def _in_panel(mark: Line | Box, panel: str) -> Line | Box:
+    """Both panels have the same ids, so each mark says which one it is in."""
+    meaning = mark.meaning and mark.meaning._replace(data={**mark.meaning.data, "panel": panel})
+    return mark._replace(meaning=meaning)
 
 
 def _common_level(audits: list[Audit]) -> str:

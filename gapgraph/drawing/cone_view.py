@@ -5,11 +5,11 @@ import numpy as np
 from gapgraph.analysis.audit import Audit
 from gapgraph.analysis.cones import cone
 from gapgraph.analysis.naming import UnitChoice, find_units, unit_labels
-from gapgraph.analysis.strongest import strongest_paths
+from gapgraph.analysis.strongest import Path, strongest_paths
 from gapgraph.drawing.colouring import LIVE_UNIT, Colouring, Paint
 from gapgraph.drawing.diagram import diagram, finest_level
 from gapgraph.drawing.page import Figure
-from gapgraph.drawing.style import BAND, DEAD, FAINT, INK, NEGATIVE, POSITIVE, RULE, counted, listing, shade
+from gapgraph.drawing.style import BAND, DEAD, FAINT, INK, NEGATIVE, POSITIVE, RULE, clipped, counted, listing, shade
 from gapgraph.drawing.wiring import Detail
 
 
@@ -42,6 +42,10 @@ def cone_figure(audit: Audit, unit: UnitChoice, k: int, detail: Detail) -> Figur
     figure.title = f"The cone of {listing(unit_labels(net, ids[:3]), len(ids))}"
     sizes = [counted(int((units & (net.units.role == role)).sum()), role) for role in ("input", "output")]
     figure.subtitle = f"{counted(int(edges.sum()), 'edge')} between {sizes[0]} and {sizes[1]}"
-    listed = ["Strongest paths, by the product of their weights:", *map(str, paths)]
+    listed = ["Strongest paths, by the product of their weights:", *map(_in_words, paths)]
     figure.notes[:0] = listed if paths else ["It has no path from an input or to an output."]
     return figure
+
+
+def _in_words(path: Path) -> str:
+    return str(path._replace(labels=tuple(map(clipped, path.labels))))

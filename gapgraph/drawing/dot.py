@@ -49,13 +49,13 @@ def to_dot(scene: Scene) -> str:
         decoration.node(corner, pos=at(point), shape="point", style="invis", **_size(0, 0))
     lines, boxes, texts = scene.flattened()
     for number, box in enumerate(boxes):
-        if box.meaning and "id" in box.meaning.data:
-            graph.node(f"n{box.meaning.data['id']}", **node(box))
+        if box.meaning:
+            graph.node(_name(box.meaning, "id"), **node(box))
         else:
             decoration.node(f"box{number}", **node(box))
     for line in lines:
         if line.meaning:
-            graph.edge(f"n{line.meaning.data['source']}", f"n{line.meaning.data['target']}", **edge(line))
+            graph.edge(_name(line.meaning, "source"), _name(line.meaning, "target"), **edge(line))
         else:
             decoration.edge("origin", "corner", **edge(line))
     for number, text in enumerate(texts):
@@ -64,6 +64,10 @@ def to_dot(scene: Scene) -> str:
         decoration.node(f"text{number}", graphviz.nohtml(justified), pos=at(_centre(text)), **look)
     graph.subgraph(decoration)
     return graph.source
+
+
+def _name(meaning: Meaning, part: str) -> str:
+    return f"{meaning.data.get('panel', 'n')}{meaning.data[part]}"
 
 
 def _centre(text: Text) -> Point:

@@ -5,9 +5,6 @@ const svg = document.querySelector("#explorer svg");
 const [tip, slider, shown] = ["tip", "threshold", "shown"].map((id) => document.getElementById(id));
 const units = [...svg.querySelectorAll("[data-id]")];
 const edges = [...svg.querySelectorAll("[data-source]")];
-const whole = svg.getAttribute("viewBox");
-const view = svg.viewBox.baseVal;
-const fullWidth = view.width;
 
 // Hovering. The titles are taken out, or the browser would show each of them a second time.
 const tips = new Map();
@@ -69,14 +66,15 @@ function hideWeak() {
 }
 
 // Panning and zooming.
+const view = svg.viewBox.baseVal;
+const [fullWidth, fullHeight] = [view.width, view.height];
+const look = (x, y, width) => svg.setAttribute("viewBox", `${x} ${y} ${width} ${(width * fullHeight) / fullWidth}`);
 const pointAt = (event) => new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse());
 
 function zoom(factor, centre = { x: view.x + view.width / 2, y: view.y + view.height / 2 }) {
-  const scale = Math.min(Math.max(view.width * factor, fullWidth / 60), fullWidth) / view.width;
-  view.x = centre.x + (view.x - centre.x) * scale;
-  view.y = centre.y + (view.y - centre.y) * scale;
-  view.width *= scale;
-  view.height *= scale;
+  const scale = Math.max(view.width * factor, fullWidth / 60) / view.width;
+  if (view.width * scale >= fullWidth) look(0, 0, fullWidth);
+  else look(centre.x + (view.x - centre.x) * scale, centre.y + (view.y - centre.y) * scale, view.width * scale);
 }
 
 let grip;
@@ -88,8 +86,7 @@ svg.addEventListener("pointermove", (event) => {
   grip.dragged ||= Math.hypot(event.clientX - grip.x, event.clientY - grip.y) > 4;
   if (!grip.dragged) return;
   const point = pointAt(event);
-  view.x += grip.point.x - point.x;
-  view.y += grip.point.y - point.y;
+  look(view.x + grip.point.x - point.x, view.y + grip.point.y - point.y, view.width);
 });
 svg.addEventListener("pointerleave", () => (tip.hidden = true));
 svg.addEventListener("click", (event) => {
@@ -107,7 +104,7 @@ slider.addEventListener("input", hideWeak);
 document.getElementById("zoom-in").addEventListener("click", () => zoom(2 / 3));
 document.getElementById("zoom-out").addEventListener("click", () => zoom(3 / 2));
 document.getElementById("reset").addEventListener("click", () => {
-  svg.setAttribute("viewBox", whole);
+  look(0, 0, fullWidth);
   slider.value = 0;
   hideWeak();
   choose(undefined);

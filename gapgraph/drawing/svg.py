@@ -14,7 +14,7 @@ def to_svg(frames: Sequence[Scene], durations: Sequence[float] = ()) -> str:
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '
         f'role="img" aria-label="{_quoted(last.title)}" font-family="{", ".join(FONTS)}, sans-serif" fill="none">',
-        f'<rect width="{width}" height="{height}" fill="{PAPER}"/>',
+        f'<rect x="0" y="0" width="{width}" height="{height}" fill="{PAPER}"/>',
     ]
     if len(frames) == 1:
         parts += _marks(last)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -24,7 +23,7 @@ def train(
     /,
     *,
     target: common.Target = None,
-    edges: common.Edges = None,
+    edges: common.Edges = 1000,
     out: common.Out = None,
     task: Annotated[Task | None, Parameter(help="By default, what the target's values suggest.")] = None,
     holdout: Annotated[float, Parameter(help="The share of rows kept for the score; 0 trains on all.")] = 0.2,
@@ -40,10 +39,10 @@ def train(
     """
     import gapgraph as gg
     from gapgraph.experiments.holdout import hold_back, score, take
-    from gapgraph.training.problem import infer_task
+    from gapgraph.training.targets import infer_task
 
     out = _model_file(out, path, target)
-    method = gg.GAP() if edges is None else gg.GAP(edges=edges)
+    method = gg.GAP(edges=edges)
     check_range("--holdout", holdout, 0, 0.9)
     check_count("--seed", seed, least=0)
     data = common.read_rows(path, target, table=table, categories=categories)
@@ -52,7 +51,7 @@ def train(
     chosen = task or infer_task(data.y)
     held = hold_back(data.y, chosen, holdout, seed)
     X, y = take(data.X, ~held), take(data.y, ~held)
-    run = gg.train(X, y, method, task=chosen, seed=seed, threads=threads, progress=sys.stderr.isatty())
+    run = gg.train(X, y, method, task=chosen, seed=seed, threads=threads)
     if run.interrupted:
         out = out.with_name(f"{out.stem}-interrupted.gap")  # half a model must not replace a whole one
     net = _described(run.network, data)

@@ -74,6 +74,8 @@ class _Table:
         header, self.start = find_header(top, request)
         n_records = self.start + max(TOP_ROWS, SAMPLE_CELLS // max(map(len, top)))
         records = list(islice(_records(text, separator), n_records))
+        while self.start < len(records) and not _is_filled(records[self.start][1]):
+            self.start += 1  # pandas takes its width from the first row
         lines_above = records[self.start - 1][0] if self.start else 0
         self.offset = sum(len(line[0]) for line in islice(LINE.finditer(text), lines_above))
         self.is_quoted = text.find(b'"', self.offset) >= 0
@@ -86,7 +88,11 @@ class _Table:
         self.columns = [set(column) for column in zip(*self.sample, strict=True)]
         readings = {cell: cells.readings(cell) for cell in set().union(*self.columns) if not cells.is_missing(cell)}
         self.decimal = request.decimal or cells.decimal_mark(readings.values())
-        if self.decimal is None and separator == ";" and any("," in cell and cells.is_number(cell) for cell in readings):
+        if (
+            self.decimal is None
+            and separator == ";"
+            and any("," in cell and cells.is_number(cell) for cell in readings)
+        ):
             self.decimal = ","
 
     def _check_widths(self, n_records: int | None) -> None:
@@ -119,11 +125,11 @@ class _Table:
         return frame
 
     def _separators_add_up(self, frame: pd.DataFrame) -> bool:
-        """pandas fills up a short row without a word, and cuts off a long one at the start of one of its chunks."""
+        """pandas fills up a short row and cuts off a long one without a word. Counting is a quick way to tell."""
         body = np.frombuffer(self.text, np.uint8, offset=self.offset)
         found = sum(np.count_nonzero(body[at : at + 2**18] == ord(self.separator)) for at in range(0, len(body), 2**18))
         spare = found - len(frame) * (self.width - 1)
-        if spare and self.is_quoted:
+        if self.is_quoted and (spare or frame[self.width - 1].hasnans):
             texts = (column.astype("string") for _, column in frame.items() if column.dtype.kind == "O")
             spare -= sum(text.str.count(re.escape(self.separator)).sum() for text in texts)
         return not spare or spare == len(EMPTY_LINE.findall(self.text, max(0, self.offset - 1))) * (1 - self.width)
@@ -146,6 +152,7 @@ class _Table:
                     decimal=self.decimal if self.decimal and self.decimal != self.separator else ".",
                     header=None,
                     names=range(self.width),
+                    usecols=range(self.width),
                     index_col=False,
                     dtype=kinds,
                     na_values=dict.fromkeys(range(self.width), ("",)) | missing,
@@ -153,9 +160,11 @@ class _Table:
                     skip_blank_lines=False,
                     skipinitialspace=self.separator == " " or (self.is_quoted and b' "' in self.text),  # it is slow
                 )
-        except pd.errors.ParserError:
-            self._check_widths(None)  # says more than pandas does
-            raise
+        except pd.errors.ParserError as error:
+            if "EOF inside string" not in str(error):
+                raise
+            line = len(self.text[: self.text.rfind(b'"') + 1].splitlines())
+            raise FileError(f"{self.request.path}: a quote is never closed; the last one is in line {line}") from error
 
 
 def _width(header: Sequence[str] | None, sample: list[list[str]]) -> int:

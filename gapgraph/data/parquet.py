@@ -17,6 +17,6 @@ def read_parquet(content: bytes, request: Request) -> Dataset:
         n_cells = sum(abs(group.num_rows) * group.num_columns for group in groups)
         check_unpacked(request.path, len(content), max(2 * n_cells, sum(group.total_byte_size for group in groups)))
         names = [name for name in file.schema_arrow.names if not re.fullmatch(r"__index_level_\d+__", name)]
-        frame = file.read(names).to_pandas(ignore_metadata=True)
+        frame = file.read(names).to_pandas(ignore_metadata=True, integer_object_nulls=True)
     frame.index += 1
     return from_table(frame, request, request.targets, request.decimal, typed=True)

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import math
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -69,7 +70,8 @@ def as_utf8(content: bytes, request: Request) -> bytes:
     from charset_normalizer import from_bytes
 
     charsets = [request.charset] if request.charset else CHARSETS
-    found = from_bytes(content, cp_isolation=charsets, threshold=1.0, preemptive_behaviour=False).best()
+    fitting = from_bytes(content, cp_isolation=charsets, threshold=math.inf, preemptive_behaviour=False)
+    found = min(fitting, key=lambda match: match.encoding == "cp1252", default=None)  # its ranking is made for prose
     if found is None:
         raise FileError(
             f"{request.path} is no data file that gapgraph knows, nor text in {request.charset or 'UTF-8'}: "

@@ -176,7 +176,9 @@ def _as_text(column: pd.Series, request: Request, unify: bool = True) -> pd.Seri
         return column
     if isinstance(column.dtype, pd.StringDtype):
         values = cells.unique(column)
-        if len(set(map(_word, values))) == len(values) and all(value == cells.spelling(value) != "" for value in values):
+        if len(set(map(_word, values))) == len(values) and all(
+            value == cells.spelling(value) != "" for value in values
+        ):
             return column
     codes, values = cells.distinct(column)
     texts = [cells.spelling(value) for value in values]

@@ -1,0 +1,129 @@
+"""scikit-learn's interface to `train`."""
+
+import dataclasses
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gapgraph.graph.rows import Rows, is_frame, is_sparse
+from gapgraph.training.gap import GAP
+from gapgraph.training.loop import train
+
+
+class _Estimator(BaseEstimator):
+    def __init__(
+        self, edges: int | None = None, *, method: Any = None, random_state: Any = 0, threads: int | None = None
+    ) -> None:
+        self.edges = edges
+        self.method = method
+        self.random_state = random_state
+        self.threads = threads
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _rows(self, X: Rows, fitting: bool) -> Rows:
+        """A DataFrame stays as it is: the network encodes its categories and missing cells."""
+        raw = is_frame(X) and (fitting or self.network_.encoding.columns is not None)
+        return validate_data(self, X, reset=fitting, skip_check_array=raw, accept_sparse="csr")
+
+    def _targets(self, y: Any, dtype: Any) -> Any:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        return check_array(y, accept_sparse="csr", dtype=dtype, ensure_2d=False, input_name="y")
+
+    def _fit(self, X: Rows, y: Any, task: str) -> Self:
+        method = self.method or GAP(edges=1000)
+        if self.edges is not None:
+            method = dataclasses.replace(method, edges=self.edges)
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        run = train(X, y, method, task=task, seed=int(seed), threads=self.threads)
+        if run.interrupted:
+            raise KeyboardInterrupt  # or a search would go on, and score half-trained networks
+        self.network_, self.history_ = run.network, run.history
+        return self
+
+    def _outputs(self, X: Rows) -> np.ndarray:
+        check_is_fitted(self, "network_")
+        return self.network_.predict(self._rows(X, fitting=False), self.threads).astype(np.float64)
+
+
+def _named_like(given: Any, y: Any) -> Any:
+    """The checked targets under the names that they came with, which the network's outputs take."""
+    if isinstance(given, pd.Series):
+        return pd.Series(y, name=given.name)
+    return pd.DataFrame(y, columns=given.columns) if is_frame(given) and y.ndim == 2 and not is_sparse(y) else y
+
+
+class GAPClassifier(ClassifierMixin, _Estimator):
+    """Grows a network of at most `edges` edges for classes, or for a 0/1 matrix of labels.
+
+    X is dense, sparse, or a DataFrame of raw columns. `method` stands in for `GAP(edges=1000)`, to change its other settings
+    or to try a rival such as `SET`. After `fit`, the network is `network_` and its growth is `history_`.
+
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = gg.GAPClassifier(edges=40).fit(X, y)
+    >>> model.score(X, y) > 0.9, model.network_.n_edges <= 40
+    (True, True)
+    """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def fit(self, X: Rows, y: Any) -> Self:
+        """Train on all of these rows."""
+        X, labels = self._rows(X, fitting=True), self._targets(y, dtype=None)
+        if is_multilabel(labels):
+            self.classes_ = np.arange(labels.shape[1])
+            return self._fit(X, _named_like(y, labels), "multilabel")
+        labels = column_or_1d(labels, warn=True)
+        check_classification_targets(labels)
+        self.classes_ = np.unique(labels)
+        return self._fit(X, _named_like(y, labels), "classify")
+
+    def predict_proba(self, X: Rows) -> np.ndarray:
+        """The probability of each of `classes_`, or of each label."""
+        outputs = self._outputs(X)
+        if self.network_.encoding.task == "multilabel":
+            return outputs.clip(1e-15, 1 - 1e-15)  # float32 rounds to certainty, whose logarithm is infinite
+        return outputs / outputs.sum(axis=1, keepdims=True)
+
+    def predict(self, X: Rows) -> np.ndarray:
+        """The likeliest class, or a 0/1 matrix of the labels that are likelier than not."""
+        outputs = self._outputs(X)
+        if self.network_.encoding.task == "multilabel":
+            return (outputs > 0.5).astype(np.int64)
+        return self.classes_[outputs.argmax(axis=1)]
+
+
+class GAPRegressor(MultiOutputMixin, RegressorMixin, _Estimator):
+    """Grows a network of at most `edges` edges for one or several numeric targets. See `GAPClassifier` for the rest.
+
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> gg.GAPRegressor(edges=30).fit(X, 10 * X[:, 0]).score(X, 10 * X[:, 0]) > 0.9
+    True
+    """
+
+    def fit(self, X: Rows, y: Any) -> Self:
+        """Train on all of these rows."""
+        X, values = self._rows(X, fitting=True), self._targets(y, dtype=np.float64)
+        self._target_shape = values.shape[1:]
+        return self._fit(X, _named_like(y, values), "regress")
+
+    def predict(self, X: Rows) -> np.ndarray:
+        """The targets in their own units, in the shape that `fit` was given."""
+        outputs = self._outputs(X)
+        return outputs.reshape(len(outputs), *self._target_shape)

@@ -95,7 +95,7 @@ def _size(n_bytes: int) -> str:
 
 def _layers(layers: Sequence[Layer]) -> str:
     """All the layers, or of many those that waste the most."""
-    wasteful = sorted(layers, key=lambda layer: (layer.live_units > 0, layer.live_weights - layer.weights))
+    wasteful = sorted(layers, key=_soundness)
     heading = "layer" if len(layers) <= _MOST_LAYERS else f"worst of {len(layers):,} layers"
     rows: list[Sequence[object]] = [(heading, "units", "live", "weights", "live", "nominal", "effective")]
     for layer in sorted(wasteful[:_MOST_LAYERS], key=lambda layer: layer.layer):
@@ -103,3 +103,8 @@ def _layers(layers: Sequence[Layer]) -> str:
         shares = map(percent, (layer.nominal_sparsity, layer.effective_sparsity))
         rows.append((f"{layer.layer} {layer.role}", *counts, *shares))
     return aligned(rows)
+
+
+def _soundness(layer: Layer) -> tuple[float, ...]:
+    idle_weights, idle_units = layer.weights - layer.live_weights, layer.units - layer.live_units
+    return layer.live_units > 0, -idle_weights, -idle_units, -(layer.effective_sparsity or 0)

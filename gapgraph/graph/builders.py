@@ -153,7 +153,7 @@ def with_layers_by_depth(units: Units, edges: Edges) -> Units:
     layer = np.maximum(depths(edge_starts(source, len(units)), target), 1)
     layer[(units.role == "input") | (units.role == "bias")] = 0
     layer[units.role == "output"] = layer[units.role != "output"].max(initial=0) + 1
-    return units.replace(layer=layer)
+    return units.with_layers(layer)
 
 
 def at_random(

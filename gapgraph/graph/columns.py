@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -88,16 +88,17 @@ def runs(column: np.ndarray) -> tuple[list[Any], np.ndarray]:
 class _Table:
     """Columns of equal length; an optional column is None."""
 
-    def _freeze(self, key: np.ndarray | None, columns: dict[str, np.ndarray | None]) -> int | None:
-        """Store the columns, sorted by `key` if there is one, and give the row of a key that repeats, if one does."""
-        order = None if key is None else np.argsort(key, kind="stable")
+    def _freeze(self, columns: Mapping[str, np.ndarray | None], order: np.ndarray | None = None) -> Self:
         for name, column in columns.items():
             if column is not None:
                 column = column if order is None else column[order]
                 column.flags.writeable = False
             vars(self)[name] = column
-        repeats = () if key is None else np.flatnonzero(np.diff(key[order]) == 0)
-        return int(repeats[0]) if len(repeats) else None
+        return self
+
+    def _with_sound(self, columns: Mapping[str, np.ndarray | None]) -> Self:
+        """The same table with other columns, which are fresh arrays and need no checks."""
+        return object.__new__(type(self))._freeze({**vars(self), **columns})
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"{type(self).__name__} are read-only; an edit of the network returns a new one")
@@ -127,7 +128,8 @@ class _Table:
 
     def take(self, rows: np.ndarray) -> Self:
         """The rows picked by a mask or by their positions."""
-        return type(self)(**{name: column[rows] for name, column in self.columns().items()})
+        taken = {name: column[rows] for name, column in self.columns().items()}
+        return self._with_sound(taken) if rows.dtype == bool else type(self)(**taken)
 
     def to_frame(self) -> pd.DataFrame:
         """A copy as a DataFrame."""
@@ -168,7 +170,7 @@ class Units(_Table):
         thresholds = finite_numbers(one_each(threshold, n, "thresholds"), "thresholds", lambda at: f"unit {ids[at]}")
         if (thresholds < 0).any():
             raise NetworkError(f"thresholds cannot be negative, but unit {ids[thresholds < 0][0]}'s is")
-        columns: dict[str, np.ndarray | None] = {
+        columns = {
             "id": ids,
             "role": roles.astype(str),
             "layer": whole_numbers(one_each(layer, n, "layers"), "layers"),
@@ -177,12 +179,23 @@ class Units(_Table):
             "threshold": thresholds,
             "capacity": whole_numbers(one_each(capacity, n, "capacities"), "capacities", np.int64),
         }
-        if (twice := self._freeze(ids, columns)) is not None:
-            raise NetworkError(f"unit id {self.id[twice]} is used twice")
+        self._store(columns)
+
+    def _store(self, columns: dict[str, Any]) -> Units:
+        ids = columns["id"]
+        self._freeze(columns, None if (ids[1:] > ids[:-1]).all() else np.argsort(ids, kind="stable"))
+        if len(twice := np.flatnonzero(self.id[1:] == self.id[:-1])):
+            raise NetworkError(f"unit id {self.id[twice[0]]} is used twice")
+        return self
+
+    def with_layers(self, layers: ArrayLike) -> Units:
+        """The same units with other layer labels."""
+        return self._with_sound({"layer": whole_numbers(one_each(layers, len(self), "layers"), "layers")})
 
     def extended(self, more: Units) -> Units:
         """These units and some more."""
-        return Units(**{name: np.concatenate([column, more[name]]) for name, column in self.columns().items()})
+        joined = {name: np.concatenate([column, more[name]]) for name, column in self.columns().items()}
+        return object.__new__(Units)._store(joined)
 
 
 class Edges(_Table):
@@ -203,28 +216,38 @@ class Edges(_Table):
         sensitivity: ArrayLike | None = None,
     ) -> None:
         sources, targets = paired_ids(source, target)
-        n = len(sources)
-
-        def floats(values: ArrayLike, what: str) -> np.ndarray:
-            return finite_numbers(one_each(values, n, what), what, lambda at: f"edge {sources[at]} -> {targets[at]}")
-
         columns = {
             "source": sources,
             "target": targets,
-            "weight": floats(weight, "weights"),
-            "count": None if count is None else whole_numbers(one_each(count, n, "counts"), "counts"),
-            "sensitivity": None if sensitivity is None else floats(sensitivity, "sensitivities"),
+            "weight": _edge_floats(weight, "weights", sources, targets),
+            "count": None if count is None else whole_numbers(one_each(count, len(sources), "counts"), "counts"),
+            "sensitivity": None
+            if sensitivity is None
+            else _edge_floats(sensitivity, "sensitivities", sources, targets),
         }
-        in_order = (sources[1:] >= sources[:-1]).all() and (
-            (sources[1:] > sources[:-1]) | (targets[1:] > targets[:-1])
-        ).all()
-        if (twice := self._freeze(None if in_order else edge_keys(sources, targets), columns)) is not None:
-            raise NetworkError(f"duplicate edge {self.source[twice]} -> {self.target[twice]}")
+        self._store(columns)
+
+    def _store(self, columns: dict[str, Any]) -> Edges:
+        source, target = columns["source"], columns["target"]
+        if (source[1:] >= source[:-1]).all() and ((source[1:] > source[:-1]) | (target[1:] > target[:-1])).all():
+            return self._freeze(columns)
+        self._freeze(columns, np.argsort(edge_keys(source, target), kind="stable"))
+        if len(twice := np.flatnonzero((np.diff(self.source) == 0) & (np.diff(self.target) == 0))):
+            raise NetworkError(f"duplicate edge {self.source[twice[0]]} -> {self.target[twice[0]]}")
+        return self
+
+    def with_weights(self, weights: ArrayLike, sensitivity: ArrayLike | None = None) -> Edges:
+        """The same edges with other weights, and their sensitivities if those are known."""
+        if sensitivity is not None:
+            sensitivity = _edge_floats(sensitivity, "sensitivities", self.source, self.target)
+        weights = _edge_floats(weights, "weights", self.source, self.target)
+        return self._with_sound({"weight": weights, "sensitivity": sensitivity})
 
     def extended(self, more: Edges) -> Edges:
         """These edges and some more, which count as one weight each and have no sensitivity yet."""
         fresh = {"count": np.ones(len(more), np.int32), "sensitivity": np.zeros(len(more), np.float32)} | more.columns()
-        return Edges(**{name: np.concatenate([column, fresh[name]]) for name, column in self.columns().items()})
+        joined = {name: np.concatenate([column, fresh[name]]) for name, column in self.columns().items()}
+        return object.__new__(Edges)._store(vars(self) | joined)
 
     def find(self, sources: ArrayLike, targets: ArrayLike) -> np.ndarray:
         """The row of each source -> target edge, or -1 where there is none."""
@@ -232,6 +255,10 @@ class Edges(_Table):
         keys = np.append(edge_keys(self.source, self.target), np.iinfo(np.int64).max)
         rows = np.searchsorted(keys, wanted)
         return np.where(keys[rows] == wanted, rows, -1)
+
+
+def _edge_floats(values: ArrayLike, what: str, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    return finite_numbers(one_each(values, len(source), what), what, lambda at: f"edge {source[at]} -> {target[at]}")
 
 
 def paired_ids(sources: ArrayLike, targets: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

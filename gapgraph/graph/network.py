@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gapgraph.engine import topology
-from gapgraph.engine.activations import ACROSS_OUTPUTS, UNKNOWN
+from gapgraph.engine.activations import UNKNOWN
 from gapgraph.errors import NetworkError, NotRunnableError, check_count, check_range
 from gapgraph.graph import builders
 from gapgraph.graph.builders import Seed, generator
@@ -19,12 +19,17 @@ from gapgraph.graph.columns import Edges, Units, check_size, one_each, paired_id
 from gapgraph.graph.encoding import Encoding
 from gapgraph.graph.lineage import Lineage
 from gapgraph.graph.placement import full_connection, place_units
+from gapgraph.graph.roles import Roles, check_roles
 from gapgraph.graph.rows import Rows
 
 if TYPE_CHECKING:
     import scipy.sparse
 
     from gapgraph.graph.running import Runner
+
+# What an edit inherits, if it leaves the units alone, and if it leaves the ends of the edges alone too.
+_OF_UNITS = ("inputs", "hidden", "outputs", "bias", "_roles")
+_OF_WIRING = (*_OF_UNITS, "source_index", "target_index", "edge_start", "depth", "order")
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
@@ -55,7 +60,6 @@ class Network:
     obstacle: str | None = None  # why the network cannot be run, and what would mend that
 
     def __post_init__(self) -> None:
-        self._check_units()
         self._check_edges()
         self.encoding.check_fits(len(self.inputs), len(self.outputs))
         object.__setattr__(self, "notes", tuple(self.notes))
@@ -63,28 +67,15 @@ class Network:
         if not self.lineage:
             del vars(self)["lineage"]  # so that `Lineage` supplies it
 
-    def _check_units(self) -> None:
-        units = self.units
-        if not len(self.inputs) or not len(self.outputs):
-            raise NetworkError(f"a network needs inputs and outputs; found {len(self.inputs)} and {len(self.outputs)}")
-        if (n_bias := np.count_nonzero(units.role == "bias")) != 1:
-            raise NetworkError(f"a network has exactly one bias unit, found {n_bias}")
-        altered = self._is_given & ((units.activation != "identity") | (units.threshold > 0))
-        if altered.any():
-            raise NetworkError(f"unit {units.id[altered][0]} is an input or the bias: it takes no activation")
-        for kind in ACROSS_OUTPUTS:
-            across = units.activation == kind
-            if across.any() and (wrong := across != (units.role == "output")).any():
-                raise NetworkError(f"{kind} is for all the outputs and no other unit; see unit {units.id[wrong][0]}")
-            if (busy := across & ((units.threshold > 0) | (np.diff(self.edge_start) > 0))).any():
-                raise NetworkError(f"{kind} output {units.id[busy][0]} cannot have a threshold or feed another unit")
-
     def _check_edges(self) -> None:
-        if self.depth[self._is_given].any():
-            edge = int(np.argmax(self._is_given[self.target_index]))
+        given, final = self._roles
+        if self.depth[given].any():
+            edge = int(np.argmax(np.isin(self.target_index, given)))
             raise NetworkError(
                 f"edge {self.edges.source[edge]} -> {self.edges.target[edge]} leads into an input or the bias unit"
             )
+        if len(feeding := final[self.edge_start[final] < self.edge_start[final + 1]]):
+            raise NetworkError(f"softmax output {self.units.id[feeding[0]]} cannot feed another unit")
         if self.depth.min() < 0:
             cycle = self.units.id[topology.find_cycle(self.source_index, self.target_index, self.depth)].tolist()
             shown = cycle if len(cycle) <= 12 else [*cycle[:10], "...", cycle[-1]]
@@ -184,8 +175,8 @@ class Network:
         return len(self.edges)
 
     @cached_property
-    def _is_given(self) -> np.ndarray:
-        return (self.units.role == "input") | (self.units.role == "bias")
+    def _roles(self) -> Roles:
+        return check_roles(self.units)
 
     def index(self, ids: ArrayLike) -> np.ndarray:
         """The rows of `units` that hold these ids."""
@@ -296,11 +287,18 @@ class Network:
 
     def replace(self, **parts: Any) -> Network:
         """The same lineage with other `units`, `edges`, `encoding` or `notes`: what every edit comes down to."""
-        return dataclasses.replace(self, **parts)
+        parts = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)} | parts
+        edited = object.__new__(Network)
+        if parts["units"] is self.units:
+            same_ends = parts["edges"].source is self.edges.source and parts["edges"].target is self.edges.target
+            known = [name for name in (_OF_WIRING if same_ends else _OF_UNITS) if name in vars(self)]
+            vars(edited).update({name: vars(self)[name] for name in known})
+        Network.__init__(edited, **parts)
+        return edited
 
-    def with_weights(self, weights: ArrayLike) -> Network:
+    def with_weights(self, weights: ArrayLike, sensitivity: ArrayLike | None = None) -> Network:
         """The same edges with new weights, in the order of `edges`."""
-        return self.replace(edges=self.edges.replace(weight=weights, sensitivity=None))
+        return self.replace(edges=self.edges.with_weights(weights, sensitivity))
 
     def with_thresholds(self, thresholds: ArrayLike, units: ArrayLike | None = None) -> Network:
         """Silence the hidden units, or the given `units`, whenever their activation is smaller than this in size."""
@@ -345,8 +343,8 @@ class Network:
     def remove_units(self, ids: ArrayLike) -> Network:
         """Remove hidden units and their edges. Inputs and outputs stay, since they are the user's columns."""
         gone = self._mask(ids)
-        if (fixed := gone & (self._is_given | (self.units.role == "output"))).any():
-            unit, role = self.units.id[fixed][0], self.units.role[fixed][0]
+        if (fixed := ~np.isin(self.units.role[gone], ["hidden", "junction"])).any():
+            unit, role = self.units.id[gone][fixed][0], self.units.role[gone][fixed][0]
             raise NetworkError(f"only hidden units can be removed, but {unit} has role {role}; remove its edges")
         kept = ~(gone[self.source_index] | gone[self.target_index])
         return self.replace(units=self.units.take(~gone), edges=self.edges.take(kept))

@@ -42,7 +42,7 @@ def place_units(
         nearest = np.argsort(np.abs(labels[is_hidden] - layer), kind="stable")
         activation = units.activation[is_hidden][nearest[0]] if is_hidden.any() else "relu"
     added = Units(new, "hidden", layer + np.arange(len(new)) * cascade, activation)
-    return Placement(units.replace(layer=labels).extended(added), new, units.id[reads], units.id[feeds], cascade)
+    return Placement(units.with_layers(labels).extended(added), new, units.id[reads], units.id[feeds], cascade)
 
 
 def full_connection(placement: Placement, bias: int, rng: np.random.Generator, spread: float | None) -> Edges:

@@ -51,7 +51,7 @@ def test_a_network_cannot_be_changed_in_place():
     net = NET.with_weights(weights)
     weights[:] = 2
     assert set(net.edges.weight) == {1}
-    for version in (net, pickle.loads(pickle.dumps(net)), copy.deepcopy(net)):
+    for version in (net, gg.prune(net.add_units(1), 5), pickle.loads(pickle.dumps(net)), copy.deepcopy(net)):
         arrays = [*version.units.columns().values(), *version.edges.columns().values(), version.hidden, version.order]
         assert not any(array.flags.writeable for array in arrays)
     for owner, name in [(net, "edges"), (net.edges, "weight"), (net.encoding, "shift")]:
@@ -65,6 +65,12 @@ def test_copying_or_pickling_a_network_that_has_run(duplicate):
     expected, twin = net.predict(X), duplicate(net)
     assert twin == net and hash(twin) == hash(net)
     np.testing.assert_array_equal(twin.predict(X), expected)
+
+
+def test_an_edit_of_a_network_that_has_run_gives_its_own_outputs():
+    net = Network.from_layers([[[1]]])
+    assert net.predict([[1]]).item() == 1 and net.with_weights([2]).predict([[1]]).item() == 2
+    assert net.replace(encoding=gg.Encoding(scale=[4])).predict([[1]]).item() == 0.25
 
 
 def test_tied_magnitudes_meet_the_budget_exactly_and_repeatably():
@@ -98,6 +104,10 @@ REFUSALS = [
     (lambda: NET.remove_units([True, False]), "whole numbers"),
     (lambda: NET.keep_edges(range(14)), "booleans"),
     (lambda: NET.with_weights([1, 2]), "expected 14 weights, found 2"),
+    (lambda: NET.with_weights(np.inf), "edge 0 -> 3 has inf"),
+    (lambda: Network.random([1, 2], output="softmax").add_edges(1, 2, 1), "output 1 cannot feed"),
+    (lambda: Network.random([1, 2], output="softmax").with_thresholds(1, [2]), "output 2 cannot have a threshold"),
+    (lambda: NET.with_thresholds(1, [0]), "unit 0 is an input"),
     (lambda: NET.with_thresholds(-1), "unit 3"),
     (lambda: NET.add_units(layer=2), "layer 2 is not hidden"),
     (lambda: NET.add_units(10**12), "at most"),

@@ -45,9 +45,16 @@ class Moments:
         drift = self._sums / self.rows
         return self._products / self.rows - np.outer(drift, drift)
 
-    def products(self, centre: np.ndarray) -> np.ndarray:
+    def products(self, centre: np.ndarray | float) -> np.ndarray:
         """The mean product of each two columns, once `centre` is taken from them."""
         return self.covariance + np.outer(self.mean - centre, self.mean - centre)
+
+
+def penalty_scales(covariance: np.ndarray) -> np.ndarray:
+    """What to divide columns by before a ridge: their spread, but not so little that a rare unit gets a huge weight."""
+    variances = covariance.diagonal().clip(0)
+    typical = np.median(variances[variances > 0]) if variances.any() else 1.0
+    return np.sqrt(variances + 0.1 * typical)
 
 
 def checked_rows(net: Network, X: Rows, purpose: str) -> tuple[Network, Matrix]:

@@ -1,0 +1,76 @@
+"""What a reduction costs on held-out rows, and the most that it may cost on rows not yet seen."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gapgraph.errors import DataError
+from gapgraph.reduction.goal import NEGLIGIBLE, Goal
+from gapgraph.reduction.links import expected
+
+_Z = 1.2816  # one-sided, 90%
+_ROUNDING = 1e-5
+_RARE = 100  # much of the error comes from about one row in so many, which a small sample may not hold
+
+
+class Verdict(NamedTuple):
+    error: float  # root mean square change of the outputs, relative to their spread
+    error_bound: float
+    accuracy: float | None
+    drop_bound: float
+    miss: float  # lower is better: against the targets where there are any, else the error
+
+    def allows(self, goal: Goal) -> bool:
+        """Whether the goal's limit holds, with the rows' sampling noise counted against it."""
+        if goal.max_accuracy_drop is None:
+            return self.error_bound <= max(NEGLIGIBLE if goal.max_error is None else goal.max_error, _ROUNDING)
+        # Counting mistakes cannot prove a small limit on few rows, but outputs that hardly move can.
+        unmoved = self.error_bound <= np.clip(goal.max_accuracy_drop, _ROUNDING, NEGLIGIBLE)
+        return bool(unmoved or self.drop_bound <= goal.max_accuracy_drop)
+
+
+class Judge:
+    """Compares scores with the original's."""
+
+    def __init__(self, scores: np.ndarray, link: str, gives_probabilities: bool, truth: np.ndarray | None) -> None:
+        if not np.isfinite(scores).all():
+            raise DataError("the model's outputs are not finite on these rows; are they scaled as it expects?")
+        self.rows, self._truth = len(scores), truth
+        self._shown = link if gives_probabilities else "squared"
+        self._outputs = expected(scores.astype(np.float64), self._shown)
+        variances = self._outputs.var(axis=0)
+        if link != "squared":  # classes share one scale, whereas each value has its own
+            variances[:] = variances.mean()
+        still = np.maximum(1e-4 * np.mean(self._outputs**2, axis=0), 1e-30)  # for an output that hardly varies
+        self.spreads = np.sqrt(np.where(variances > 1e-6 * still, variances, still))
+        self._right, self._cut = None, 0.0
+        if truth is not None and link != "squared":
+            if not gives_probabilities:  # a lone raw output is a logit, or was trained toward 0 and 1
+                self._cut = max((0.0, 0.5), key=lambda cut: _right(scores, truth, cut).sum())
+            self._right = _right(scores, truth, self._cut)
+
+    @property
+    def accuracy(self) -> float | None:
+        """The original's."""
+        return None if self._right is None else float(self._right.mean())
+
+    def __call__(self, scores: np.ndarray) -> Verdict:
+        outputs = expected(scores.astype(np.float64), self._shown)
+        squares = np.mean(((outputs - self._outputs) / self.spreads) ** 2, axis=1)
+        error = float(np.sqrt(squares.mean()))
+        bound = float(np.sqrt((error**2 + _Z * squares.std() / np.sqrt(self.rows)) * (1 + _RARE / self.rows)))
+        if self._truth is None:
+            return Verdict(error, bound, None, np.inf, error)
+        if self._right is None:
+            return Verdict(error, bound, None, np.inf, float(np.mean(((outputs - self._truth) / self.spreads) ** 2)))
+        right = _right(scores, self._truth, self._cut)
+        lost, won = np.count_nonzero(self._right & ~right), np.count_nonzero(right & ~self._right)
+        drop = (lost - won + _Z**2 / 2 + _Z * np.sqrt(lost + won + _Z**2 / 4)) / self.rows  # a score interval
+        return Verdict(error, bound, float(right.mean()), float(drop), -float(right.mean()))
+
+
+def _right(scores: np.ndarray, truth: np.ndarray, cut: float) -> np.ndarray:
+    """For each row, whether its top output is a true label."""
+    if scores.shape[1] == 1:
+        return (scores[:, 0] > cut) == (truth[:, 0] > 0)
+    return truth[np.arange(len(scores)), scores.argmax(axis=1)] > 0

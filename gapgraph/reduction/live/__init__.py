@@ -1,0 +1,1 @@
+"""Reduction of a live PyTorch model. Importing any module here imports PyTorch."""

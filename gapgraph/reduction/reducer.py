@@ -1,0 +1,105 @@
+"""Removing the units that a network can do without."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gapgraph.errors import SettingError, check_choice, check_count
+from gapgraph.graph.network import Network
+from gapgraph.graph.rows import Rows
+from gapgraph.reduction.compaction import compact
+from gapgraph.reduction.goal import Goal, Keep
+from gapgraph.reduction.graph_subject import GraphSubject
+from gapgraph.reduction.measures import MEASURES, check_measurable, measured
+from gapgraph.reduction.result import Point, Reduction, Removed, by_layer
+from gapgraph.reduction.search import Search
+
+
+def reduce(
+    net: Network,
+    X: Rows,
+    y: Any = None,
+    *,
+    keep: Keep = None,
+    edges: int | None = None,
+    max_error: float | None = None,
+    max_accuracy_drop: float | None = None,
+    method: str = "least_squares",
+    delete: bool = False,
+    similar: float = 15,
+    complementary: float = 165,
+    inputs: bool = False,
+    retrain: int = 0,
+    seed: int = 0,
+    threads: int | None = None,
+) -> Reduction:
+    """Remove hidden units, and hand their work to the units that stay. `X` is a sample of the network's rows.
+
+    Give at most one target. With none, only what changes the outputs by under 1% of their spread goes.
+
+    - `keep`: the share of all hidden units that stays, or a list with each hidden layer's width.
+    - `edges`: the most edges that stay, biases included.
+    - `max_error`: the root mean square change of the outputs, as a share of their spread.
+    - `max_accuracy_drop`: 0.003 is 0.3 points; it needs the labels `y`.
+
+    `method` is "least_squares"; "distinctiveness", which merges pairs under `similar` or over `complementary`
+    degrees; or one of the measures of `importance`, followed by a refit. With `delete`, no weight changes, as in
+    Zuo's study. With `inputs`, the inputs count as one more layer; a removed one keeps its column and loses its
+    edges. `retrain` is a number of epochs, on `y` or else on the original's outputs.
+
+    >>> net = gg.Network.from_layers([[[1, 0], [2, 0], [0, 1]], [[1, 1, 1]]])
+    >>> result = gg.reduce(net, np.random.default_rng(0).normal(size=(200, 2)))
+    >>> result, result.removals[0].reason
+    (<Reduction: 3 -> 2 units, error 0.00%>, 'similar')
+    """
+    goal = Goal(keep, edges, max_error, max_accuracy_drop, method, delete, similar, complementary, seed)
+    epochs = check_count("retrain (a number of epochs)", retrain, least=0)
+    subject = GraphSubject(_checked(net), X, y, inputs, threads)
+    if goal.judged or goal.refits or epochs:
+        subject.hold_out(goal.judged, seed)
+    search = Search(subject, goal, subject.original)
+    return search.run(partial(subject.retrained, epochs=epochs, seed=seed) if epochs else None)
+
+
+def without_dead_units(net: Network) -> Reduction:
+    """What `compact` does, with the account that `reduce` gives. It needs no rows, and has no order to follow."""
+    small = compact(net)
+    dead, layers = ~np.isin(net.hidden, small.hidden), net.units.layer[net.index(net.hidden)]
+    members = by_layer(layers)
+    after = Point(len(small.hidden), small.n_edges, 0.0, None)
+    return Reduction(
+        small,
+        removals=tuple(Removed(int(net.hidden[at]), int(layers[at]), "dead", None) for at in np.flatnonzero(dead)),
+        kept={layer: net.hidden[places[~dead[places]]] for layer, places in members.items()},
+        widths_before={layer: len(places) for layer, places in members.items()},
+        before=Point(len(net.hidden), net.n_edges, 0.0, None),
+        after=after,
+        rows=0,
+        notes=(),
+        most_removals=0,
+        _trial=lambda _: (small, after),
+    )
+
+
+def importance(net: Network, X: Rows, y: Any = None, method: str = "relevance") -> np.ndarray:
+    """A measure of each hidden unit, in the order of `net.hidden`, summed over the rows. E is the loss.
+
+    - "relevance" (Mozer and Smolensky 1989): -activation * dE/d(activation).
+    - "contribution" (Sanger 1989): activation times each outgoing weight, signed by the way that lowers E.
+    - "sensitivity" (Karnin 1990): the sum over the unit's edges of what training gathered; it needs no `y`.
+    - "badness" (Hagiwara 1990): the square of the error sent back to the unit. High is bad.
+
+    >>> from gapgraph.reduction.reducer import importance
+    >>> importance(gg.Network.from_layers([[[1], [2]], [[1, -1]]]), [[1.0], [2.0], [3.0]], [0.5, 1.0, 1.5])
+    array([ 21., -42.])
+    """
+    subject = GraphSubject(_checked(net), X, y)
+    check_measurable(check_choice("method", method, MEASURES), subject)
+    return measured(method, subject)
+
+
+def _checked(net: Network) -> Network:
+    if not isinstance(net, Network):
+        raise SettingError(f"net must be a Network, not {type(net).__name__}; a PyTorch model goes to reduce_torch")
+    return net

@@ -1,0 +1,163 @@
+"""How far to follow an order of removal, and the account of the result."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gapgraph.errors import DataError, SettingError, check_count
+from gapgraph.reduction.elimination import explained
+from gapgraph.reduction.goal import NEGLIGIBLE, Goal
+from gapgraph.reduction.judge import Judge, Verdict
+from gapgraph.reduction.measures import MEASURES, check_measurable
+from gapgraph.reduction.plan import Plan
+from gapgraph.reduction.removals import Removal
+from gapgraph.reduction.result import Point, Reduction, Removed, by_layer
+from gapgraph.reduction.subject import Subject
+
+_ROWS_A_WEIGHT = 2  # the fewest for a sound refit of one target
+
+
+class _Trial(NamedTuple):
+    removals: list[Removal]
+    model: Any
+    verdict: Verdict
+
+
+class Search:
+    """One model, one goal, and the trials that lead from one to the other."""
+
+    def __init__(self, subject: Subject, goal: Goal, original: Any) -> None:
+        if goal.method in MEASURES:
+            check_measurable(goal.method, subject)
+        self._subject, self._goal = subject, goal
+        self._judge = Judge(subject.scores(original), subject.link, subject.gives_probabilities, subject.truth)
+        if goal.max_accuracy_drop is not None:
+            self._check_labels()
+        self._plan = Plan(subject, goal, self._judge.spreads)
+        self._before = Point(len(subject.candidates.ids), subject.deliver(original)[1], 0.0, self._judge.accuracy)
+        self.notes: list[str] = []
+
+    def _check_labels(self) -> None:
+        truth, accuracy = self._subject.truth, self._judge.accuracy
+        if truth is None or accuracy is None:
+            raise SettingError("max_accuracy_drop needs class labels in y (--target); without them, use max_error")
+        guessing = max(truth.mean(), 1 - truth.mean()) if truth.shape[1] == 1 else truth.mean()
+        if accuracy < min(1.5 * guessing, 0.6):  # there would be no accuracy to lose, and nearly everything would go
+            raise DataError(
+                f"the model gets only {accuracy:.0%} of these rows right, which guessing would; check that X is "
+                "scaled as in training and that y matches the outputs, or use max_error"
+            )
+
+    def run(self, retrain: Callable[[Any], Any] | None = None) -> Reduction:
+        """Meet the goal; then keep what `retrain` makes of the model, if it is better."""
+        if self._goal.judged:
+            best = self._largest_allowed()
+        else:
+            best = self._try(self._count_for_size())
+            self._check_sound(best)
+        if retrain is not None:
+            trained = retrain(best.model)
+            second = self._judge(self._subject.scores(trained))
+            if second.miss <= best.verdict.miss and (not self._goal.judged or second.allows(self._goal)):
+                best = _Trial(best.removals, trained, second)
+            else:
+                self.notes.append("retraining did worse on the held-out rows, so its weights are not used")
+        return self._account(best)
+
+    def trial(self, count: int) -> tuple[Any, Point]:
+        """The model after `count` removals, and its place on the curve."""
+        if check_count("removed", count, least=0) > len(self._plan.order):
+            raise SettingError(f"this order has {len(self._plan.order):,} removals, not {count:,}")
+        return self._delivered(self._try(count))
+
+    def _try(self, count: int) -> _Trial:
+        removals = self._plan.removals(count)
+        model = self._plan.model(removals)
+        return _Trial(removals, model, self._judge(self._subject.scores(model)))
+
+    def _delivered(self, trial: _Trial) -> tuple[Any, Point]:
+        network, edges = self._subject.deliver(trial.model)
+        return network, Point(
+            self._before.units - len(trial.removals), edges, trial.verdict.error, trial.verdict.accuracy
+        )
+
+    def _count_for_size(self) -> int:
+        goal, plan, most = self._goal, self._plan, len(self._plan.order)
+        count = most
+        if goal.edges is not None:
+            budget = goal.edges
+
+            def edges(count: int) -> int:
+                return self._subject.edges(plan.gone(plan.order[:count]))
+
+            count = bisect_left(range(most + 1), True, plan.n_dead, key=lambda n: edges(n) <= budget)
+            if count > most:
+                raise SettingError(f"removing units leaves at least {edges(most):,} edges, not {budget:,}")
+        elif goal.keep is not None and not goal.exact and self._subject.competing:
+            count = self._before.units - round(goal.share * self._before.units)
+            if count > most:
+                self.notes.append("more units stay than asked, since every path needs one in each layer")
+        if goal.method == "distinctiveness":
+            angles = [removal.angle for removal in plan.order[:count]]
+            if beyond := sum(goal.similar <= angle <= goal.complementary for angle in angles):
+                self.notes.append(f"to reach this size, {beyond:,} units went whose angles are outside the rule's")
+        return min(count, most)
+
+    def _largest_allowed(self) -> _Trial:
+        """Bisect the order, to within one in 200 of the units that stay."""
+        goal, low, high = self._goal, self._plan.n_dead, len(self._plan.order) + 1
+        best, noisy = self._try(low), False
+        while high - low > max(1, (self._before.units - low) // 200):
+            middle = (low + high) // 2
+            trial = self._try(middle)
+            if (verdict := trial.verdict).allows(goal):
+                low, best = middle, trial
+            else:
+                high = middle
+                drop = np.inf if verdict.accuracy is None else (self._before.accuracy or 0) - verdict.accuracy
+                noisy |= verdict._replace(error_bound=1.25 * verdict.error, drop_bound=drop).allows(goal)
+        if noisy:
+            self.notes.append(
+                f"a smaller network met the limit on the {self._judge.rows:,} held-out rows, but within their "
+                "sampling noise; more rows would let more go"
+            )
+        return best
+
+    def _check_sound(self, trial: _Trial) -> None:
+        """Refuse a refit that has too few rows to go by, unless it plainly worked."""
+        if not self._goal.refits or trial.verdict.error_bound <= NEGLIGIBLE:
+            return
+        gone = self._plan.gone(trial.removals)
+        for fit in self._plan.fits:
+            needed = _ROWS_A_WEIGHT * fit.fan_in(gone)
+            if fit.moments.rows < needed and not fit.kept_columns(gone).all():
+                raise DataError(
+                    f"too few rows for a sound fit: a layer that keeps {fit.fan_in(gone):,} values needs at least "
+                    f"{needed:,} rows besides those held out, and has {fit.moments.rows:,}; give more (they need no "
+                    "labels), or leave out the size to remove only what these rows prove safe"
+                )
+
+    def _account(self, trial: _Trial) -> Reduction:
+        plan, (ids, layers, *_, names, _) = self._plan, self._subject.candidates
+        gone, removals = plan.gone(trial.removals), trial.removals
+        if self._goal.method == "least_squares":
+            removals = explained(removals, plan.fits, gone)
+        members = {names[layer]: units for layer, units in by_layer(layers).items()}
+        network, after = self._delivered(trial)
+        return Reduction(
+            network,
+            removals=tuple(
+                Removed(int(ids[unit]), names[layers[unit]], reason, None if partner is None else int(ids[partner]))
+                for unit, reason, _, partner, *_ in removals
+            ),
+            kept={name: ids[units[~gone[units]]] for name, units in members.items()},
+            widths_before={name: len(units) for name, units in members.items()},
+            before=self._before,
+            after=after,
+            rows=self._judge.rows,
+            notes=tuple(self.notes),
+            most_removals=len(plan.order),
+            _trial=self.trial,
+        )

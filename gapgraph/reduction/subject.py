@@ -1,0 +1,82 @@
+"""What the methods need from a model. A `Network` and a live PyTorch model each provide it."""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from gapgraph.errors import DataError
+from gapgraph.reduction.fits import Fit, Solution
+
+_FEWEST_ROWS = 16
+SAMPLE_ROWS = 16_384  # replayed through the smaller model, to correct its later layers
+
+# From some rows' scores and targets to the gradients by those scores.
+Push = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
+
+
+class Seen(NamedTuple):
+    """What one fit saw of some rows."""
+
+    fit: Fit
+    values: np.ndarray
+    deltas: np.ndarray | None  # gradients by the targets' sums
+    sampled: bool  # whether `Subject.sample` replays these rows
+
+
+class Candidates(NamedTuple):
+    """The units that may go, one entry each. A unit's number is its place here."""
+
+    ids: np.ndarray  # what the user calls it
+    layers: np.ndarray  # a place in `names` and `floors`
+    sizes: np.ndarray  # the edges that it has
+    centres: np.ndarray  # the value that its angles are measured from
+    dead: np.ndarray
+    names: list[Hashable]
+    floors: np.ndarray  # the fewest units that keep the layer's paths open
+
+
+class Subject(Protocol):
+    """A model and its rows, some of which are held out to judge the result."""
+
+    candidates: Candidates
+    competing: bool  # whether a share kept is of all the layers together, not of each
+    link: str  # of the scores
+    gives_probabilities: bool  # to its user, who never sees the scores
+    truth: np.ndarray | None  # of the held rows, with a column for each score
+
+    @property
+    def fits(self) -> list[Fit]:
+        """In the order in which they run."""
+
+    def sweep(self, push: Push, pushed_rows: float) -> Iterator[Seen]:
+        """Run the original on the rows that are not held out, and backwards too on about the first `pushed_rows`."""
+
+    def sensitivities(self) -> np.ndarray | None:
+        """Karnin's estimate for each candidate, if training has gathered it."""
+
+    def assemble(self, gone: np.ndarray, solutions: dict[Fit, Solution]) -> Any:
+        """The model without the units in the mask, and with these new weights."""
+
+    def sample(self, model: Any, fit: Fit, gone: np.ndarray) -> np.ndarray:
+        """The values that an assembled model gives the fit's kept columns, on the sampled rows."""
+
+    def scores(self, model: Any) -> np.ndarray:
+        """An assembled model's scores for the held rows."""
+
+    def edges(self, gone: np.ndarray) -> int:
+        """The most weights and biases that a model without these units can have."""
+
+    def deliver(self, model: Any) -> tuple[Any, int]:
+        """An assembled model as its user gets it, and its count of weights and biases."""
+
+
+def check_rows(n_rows: int) -> None:
+    """Refuse rows that are too few both to fit and to judge."""
+    if n_rows < _FEWEST_ROWS:
+        raise DataError(f"too few rows for a sound fit: found {n_rows}, and at least {_FEWEST_ROWS} are needed")
+
+
+def held_rows(n_rows: int, judged: bool) -> int:
+    """How many rows to keep out of the fit: many if they decide what goes, few if they only report the error."""
+    return min(n_rows // 2, 30_000) if judged else int(np.clip(n_rows // 10, min(n_rows // 4, 16), 2000))

@@ -1,0 +1,181 @@
+import copy
+import io
+import pickle
+
+import pytest
+
+import gapgraph as gg
+
+torch = pytest.importorskip("torch")
+nn, F = torch.nn, torch.nn.functional
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+class Model(nn.Module):
+    def __init__(self, steps, **parts):
+        super().__init__()
+        self.steps = steps
+        for name, part in parts.items():
+            self.add_module(name, part)
+
+    def forward(self, x):
+        return self.steps(self, x)
+
+
+@torch.no_grad()
+def doubled(*layers):
+    """Make the second half of each layer's units copies of the first."""
+    for layer in layers:
+        for tensor in layer.state_dict().values():
+            if tensor.ndim:
+                tensor[len(tensor) // 2 :] = tensor[: len(tensor) // 2]
+
+
+@torch.no_grad()
+def assert_same(small, model, X):
+    torch.testing.assert_close(small.eval()(X), model.eval()(X), atol=2e-3, rtol=1e-3)
+
+
+def mlp():
+    model = nn.Sequential(
+        nn.Linear(6, 12), nn.ReLU(inplace=True), nn.Dropout(), nn.Linear(12, 8), nn.Tanh(), nn.Linear(8, 3)
+    )
+    doubled(model[0], model[3])
+    return model
+
+
+@pytest.mark.parametrize("method", ["least_squares", "distinctiveness"])
+def test_the_copy_is_smaller_and_the_original_untouched(method):
+    model = mlp()
+    model[0].requires_grad_(False)
+    before = copy.deepcopy(model.state_dict())
+    small = gg.reduce_torch(model, torch.randn(400, 6), keep=0.5, method=method)
+    assert [small[at].weight.shape for at in (0, 3, 5)] == [(6, 6), (4, 6), (3, 4)]
+    assert (small[3].in_features, small[3].out_features) == (6, 4)
+    assert model.training and small[2].training and not small[0].weight.requires_grad
+    assert_same(small, model, torch.randn(50, 6))
+    for parameter in small.parameters():
+        parameter.data.zero_()
+    torch.testing.assert_close(model.state_dict(), before, atol=0, rtol=0)
+    assert all(parameter.grad is None for parameter in model.parameters())
+
+
+def test_batches_of_every_kind():
+    model, X = mlp().eval(), torch.randn(300, 6)
+    y = model(X).argmax(1)
+    loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(X, y), batch_size=32)
+    for batches in (X.double().numpy(), [X], iter(X.split(50)), loader, [{"input": X, "labels": y}]):
+        with torch.no_grad():
+            assert_same(gg.reduce_torch(model, batches, keep=[6, 4]), model, X)
+    result = gg.reduce_torch(model, X, y, max_error=1e-3, details=True)
+    assert result.widths == {"0": 6, "3": 4} and result.after.accuracy == 1
+    assert {removed.reason for removed in result.removals} == {"similar"}
+    assert gg.reduce_torch(model, loader, edges=100, details=True).after.edges <= 100
+    assert gg.reduce_torch(model, loader, keep=0.5, method="relevance")[0].out_features == 6
+
+
+@pytest.mark.parametrize("method", ["least_squares", "distinctiveness"])
+@pytest.mark.parametrize(
+    "options",
+    [{"padding": "same", "dilation": 2}, {"stride": 2, "padding": 1, "padding_mode": "reflect", "bias": False}],
+)
+def test_channels_between_convolutions(method, options):
+    model = nn.Sequential(
+        *(nn.Conv2d(2, 8, 3), nn.BatchNorm2d(8), nn.PReLU(8), nn.MaxPool2d(2)),
+        *(nn.Conv2d(8, 6, 3, **options), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(6, 3)),
+    )
+    model[1].running_mean.normal_(0, 0.1)
+    doubled(model[0], model[1], model[4])
+    small = gg.reduce_torch(model, torch.randn(120, 2, 12, 12), keep=0.5, method=method)
+    assert (small[1].num_features, small[4].weight.shape, small[8].in_features) == (4, (3, 4, 3, 3), 3)
+    assert_same(small, model, torch.randn(10, 2, 12, 12))
+
+
+def test_flattened_features_need_only_pytorch_to_load():
+    model = nn.Sequential(nn.Conv1d(1, 4, 3), nn.Tanh(), nn.Flatten(), nn.Dropout(), nn.Linear(24, 3), nn.Softmax(1))
+    doubled(model[0])
+    result = gg.reduce_torch(model, torch.randn(400, 1, 8), keep=0.5, details=True)
+    assert result.widths == {"4.features": 12} and result.notes == ()
+    saved = pickle.dumps(result.network)
+    assert b"gapgraph" not in saved
+    assert_same(pickle.loads(saved), model, torch.randn(20, 1, 8))
+    assert gg.reduce_torch(result.network, torch.randn(400, 1, 8), keep=0.5, details=True).after.units == 6
+
+
+def test_transformer_feed_forward_blocks():
+    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 2)
+    doubled(*(layer.linear1 for layer in model.layers))
+    with pytest.warns(UserWarning, match="layers.0.self_attn"):
+        small = gg.reduce_torch(model, torch.randn(60, 7, 8), keep=0.5)
+    assert [layer.linear1.out_features for layer in small.layers] == [8, 8]
+    assert_same(small, model, torch.randn(5, 9, 8))
+
+
+def test_gates_and_several_heads():
+    def steps(m, x):
+        hidden = F.silu(m.gate(x)) * m.up(x)
+        return {"a": m.first(hidden), "b": m.second(0.5 * hidden)}
+
+    model = Model(steps, gate=nn.Linear(4, 10), up=nn.Linear(4, 10), first=nn.Linear(10, 2), second=nn.Linear(10, 1))
+    doubled(model.gate, model.up)
+    small = gg.reduce_torch(model, torch.randn(300, 4))
+    assert small.up.out_features == small.second.in_features == 5
+    assert_same(small, model, torch.randn(20, 4))
+
+
+@pytest.mark.parametrize(
+    "middle, why",
+    [
+        (lambda m, x: m.b(F.layer_norm(m.a(x), (8,))), "passes through layer_norm"),
+        (lambda m, x: m.b(m.a(x).relu() + x), "residual"),
+        (lambda m, x: m.b(m.b(m.a(x).relu())), "used twice"),
+        (lambda m, x: m.b(m.a(x).relu()) @ m.a.weight.T, "used twice"),
+        (lambda m, x: m.b(m.a(x).relu().view(-1, 8)), "relies on"),
+        (lambda m, x: m.b((h := m.a(x)) / h.shape[1]), "relies on"),
+        (lambda m, x: m.b(m.a(x).flip(1)), "passes through flip"),
+        (lambda m, x: m.b(h := m.a(x)) + h[:, :1], "passes through getitem"),
+        (lambda m, x: m.b(h := m.a(x)) + h.mean(1, keepdim=True), "residual|relies on"),
+    ],
+)
+def test_what_is_not_safe_is_left_and_named(middle, why):
+    model = Model(lambda m, x: m.head(middle(m, x)), a=nn.Linear(8, 8), b=nn.Linear(8, 8), head=mlp())
+    model.head[0] = nn.Linear(8, 12)
+    with pytest.warns(UserWarning, match=f"left a[^;]*({why})"):
+        small = gg.reduce_torch(model, torch.randn(200, 8), keep=0.5)
+    assert small.a.out_features == 8 and small.head[3].out_features == 4
+
+
+def test_masks_and_half_precision_survive():
+    from torch.nn.utils import prune
+
+    model = mlp()
+    prune.random_unstructured(model[3], "weight", 0.5)
+    result = gg.reduce_torch(model, torch.randn(300, 6), keep=0.5, details=True)
+    mask = model[3].weight_mask[result.kept["3"]][:, result.kept["0"]]
+    assert (result.network[3].weight_mask <= mask).all() and result.network(torch.randn(2, 6)).shape == (2, 3)
+    small = gg.reduce_torch(mlp().bfloat16(), torch.randn(300, 6).bfloat16(), keep=0.5, only="0")
+    assert small[3].weight.dtype == torch.bfloat16 and small[3].weight.shape == (8, 6)
+    torch.save(small.state_dict(), io.BytesIO())
+
+
+@pytest.mark.parametrize(
+    "model, batches, settings, message",
+    [
+        (nn.Linear(6, 2), torch.ones(50, 6), {}, "no block"),
+        (mlp(), torch.ones(50, 5), {}, r"fails on a batch of shape \(5, 5\)"),
+        (mlp(), torch.ones(5, 6), {}, "too few rows"),
+        (mlp(), [], {}, "without rows"),
+        (mlp(), ["text"], {}, "must be a tensor"),
+        (mlp(), torch.full((50, 6), torch.nan), {}, "missing or infinite"),
+        (mlp(), torch.ones(50, 6), {"only": "fc"}, "are: 0, 3"),
+        (mlp(), torch.ones(50, 6), {"method": "sensitivity"}, "gathered during training"),
+        (mlp().state_dict(), torch.ones(50, 6), {}, "live torch.nn.Module"),
+    ],
+)
+def test_bad_arguments_are_named(model, batches, settings, message):
+    with pytest.raises(gg.GapgraphError, match=message):
+        gg.reduce_torch(model, batches, **settings)

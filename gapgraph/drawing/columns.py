@@ -1,10 +1,14 @@
 """Which column each unit stands in, and what the columns are called."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from gapgraph.analysis.layers import layer_groups
 from gapgraph.engine.compile import graph_loop
 from gapgraph.graph.network import Network
+
+_KNOWN: WeakKeyDictionary[Network, np.ndarray] = WeakKeyDictionary()  # every step of a drawing asks again
 
 
 def columns(net: Network, most: int | None = None) -> np.ndarray:
@@ -12,15 +16,21 @@ def columns(net: Network, most: int | None = None) -> np.ndarray:
 
     Past `most` columns, neighbours between the first and the last are merged.
     """
-    role = net.units.role
-    start = np.where((role == "input") | (role == "bias"), 0, layer_groups(net)[0] + 1)
-    column = _pushed_right(net.edge_start, net.target_index, net.order, start)
-    column[(role == "output") & (np.diff(net.edge_start) == 0)] = column.max() + 1
-    column = np.unique(column, return_inverse=True)[1]
+    if net not in _KNOWN:
+        _KNOWN[net] = _every_column(net)
+    column = _KNOWN[net]
     last = column.max()
     if most is None or last < most:
         return column
     return np.where(column == 0, 0, 1 + (column - 1) * (most - 2) // (last - 1))
+
+
+def _every_column(net: Network) -> np.ndarray:
+    role = net.units.role
+    start = np.where((role == "input") | (role == "bias"), 0, layer_groups(net)[0] + 1)
+    column = _pushed_right(net.edge_start, net.target_index, net.order, start)
+    column[(role == "output") & (np.diff(net.edge_start) == 0)] = column.max() + 1
+    return np.unique(column, return_inverse=True)[1]
 
 
 @graph_loop

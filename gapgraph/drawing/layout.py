@@ -35,12 +35,16 @@ class Layout:
     def route(self, source: int, target: int) -> list[Point]:
         """An edge's points. It bends only between columns, and crosses one only in a lane: never through a unit."""
         first, last = self.column[source], self.column[target]
+        if last - first == 1:
+            return self._bend(first, self.y[source], self.y[target])
         heights = [self.y[source], *(self._lane(source, target, at) for at in range(first + 1, last)), self.y[target]]
-        points: list[Point] = []
-        for at, (y0, y1) in enumerate(pairwise(heights), first):
-            start, end = (self.x[at] + self.size[at][0] / 2, y0), (self.x[at + 1] - self.size[at + 1][0] / 2, y1)
-            points += straight(points[-1], start)[1:] + flowing(start, end)[1:] if points else flowing(start, end)
+        points, *bends = (self._bend(at, *ends) for at, ends in enumerate(pairwise(heights), first))
+        for bend in bends:
+            points += straight(points[-1], bend[0])[1:] + bend[1:]
         return points
+
+    def _bend(self, at: int, y0: float, y1: float) -> list[Point]:
+        return flowing((self.x[at] + self.size[at][0] / 2, y0), (self.x[at + 1] - self.size[at + 1][0] / 2, y1))
 
     def _lane(self, source: int, target: int, column: int) -> float:
         return self.lanes.get((source, target, column)) or self.lanes[source, -1, column]
@@ -54,7 +58,9 @@ def lay_out(net: Network, units: np.ndarray, edges: np.ndarray, widest: float) -
     weight = np.abs(net.edges.weight[edges]).astype(float)
     strength = 0.3 + np.minimum(weight / (weight.mean() if weight.any() else 1), 4)
     seat = np.cumsum(units) - 1
-    hops = zip(seat[net.source_index[edges]].tolist(), seat[net.target_index[edges]].tolist(), strength, strict=True)
+    hops = zip(
+        seat[net.source_index[edges]].tolist(), seat[net.target_index[edges]].tolist(), strength.tolist(), strict=True
+    )
     links, lanes = _through_lanes(list(hops), ids, column)
 
     at = np.array(column + [lane[2] for lane in lanes], int)
@@ -94,6 +100,9 @@ def _through_lanes(
     links: dict[tuple[int, int], float] = {}
     lanes: dict[tuple[int, int, int], int] = {}
     for source, target, strength in hops:
+        if column[target] - column[source] == 1:
+            links[source, target] = strength
+            continue
         owner = ids[source], -1 if shared else ids[target]
         passed = range(column[source] + 1, column[target])
         for link in pairwise(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_SWEEPS = 24
+_SWEEPS = 12
 _MOST_SIFTED = 120  # units in a column, above which counting crossings exactly costs too much
 
 

@@ -5,9 +5,10 @@ Lengths are points, and y runs down the page. Lines are painted first, then boxe
 
 from __future__ import annotations
 
+import functools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -105,14 +106,17 @@ class Scene:
         self._parts.append((part, x, y))
         self.width, self.height = max(self.width, x + part.width), max(self.height, y + part.height)
 
-    def _every(self, kind: type, dx: float = 0, dy: float = 0) -> Iterator[Any]:
-        yield from (mark.moved(dx, dy) for mark in self.marks if type(mark) is kind)
+    def _placed(self, dx: float = 0, dy: float = 0) -> list[Any]:
+        marks = [mark.moved(dx, dy) for mark in self.marks]
         for part, x, y in self._parts:
-            yield from part._every(kind, dx + x, dy + y)
+            marks += part._placed(dx + x, dy + y)
+        return marks
 
     def flattened(self) -> tuple[list[Line], list[Box], list[Text]]:
         """Every mark at its place on the page. The texts are those that are no mark's label."""
-        return list(self._every(Line)), list(self._every(Box)), list(self._every(Text))
+        marks = self._placed()
+        lines, boxes, texts = ([mark for mark in marks if type(mark) is kind] for kind in (Line, Box, Text))
+        return lines, boxes, texts
 
 
 def labels(*marks: Line | Box) -> list[Text]:
@@ -146,18 +150,15 @@ def straight(*corners: Point) -> list[Point]:
     return [corners[0], *(point for start, end in pairwise(corners) for point in (start, end, end))]
 
 
-def flowing(*stops: Point) -> list[Point]:
-    """The points of a line that is level at each stop."""
-    points = [stops[0]]
-    for (x0, y0), (x1, y1) in pairwise(stops):
-        reach = 0.42 * (x1 - x0)
-        points += [(x0 + reach, y0), (x1 - reach, y1), (x1, y1)]
-    return points
+def flowing(start: Point, end: Point) -> list[Point]:
+    """The points of a curve that is level at both ends."""
+    reach = 0.42 * (end[0] - start[0])
+    return [start, (start[0] + reach, start[1]), (end[0] - reach, end[1]), end]
 
 
 def writable(text: str) -> str:
     """The text as typed, but for control codes, which are spelled out."""
-    return _UNWRITABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+    return text if text.isprintable() else _UNWRITABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def text_width(text: str, size: float) -> float:
@@ -165,6 +166,7 @@ def text_width(text: str, size: float) -> float:
     return size * sum(map(_letter_width, writable(text)))
 
 
+@functools.cache
 def _letter_width(letter: str) -> float:
     if letter in " ijlft.,:;'|!()[]/\\r":
         return 0.35

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from html import escape
+from itertools import chain
 
 from gapgraph.drawing.scene import Box, Line, Meaning, Scene, Text, labels, writable
 from gapgraph.drawing.style import DASHES, FONTS, PAPER
@@ -44,18 +45,16 @@ def _marks(scene: Scene) -> list[str]:
 def _grouped(element: str, meaning: Meaning | None) -> str:
     if meaning is None:
         return element
-    data = "".join(f' data-{name}="{value}"' for name, value in meaning.data.items())
-    tip = "<title>{}</title>".format("\n".join(map(_quoted, meaning.tip))) if meaning.tip else ""
+    data = "".join([f' data-{name}="{value}"' for name, value in meaning.data.items()])
+    tip = "<title>{}</title>".format(escape("\n".join(map(writable, meaning.tip)))) if meaning.tip else ""
     return f'<g class="{meaning.kind}"{data}>{tip}{element}</g>'
 
 
 def _line(line: Line) -> str:
-    start, *rest = (f"{x:.1f},{y:.1f}" for x, y in line.points)
+    course = ("M%.1f,%.1fC" + " %.1f,%.1f" * (len(line.points) - 1)) % tuple(chain.from_iterable(line.points))
     opacity = f' stroke-opacity="{line.opacity:.2f}"' if line.opacity < 1 else ""
     dashes = ' stroke-dasharray="{} {}"'.format(*DASHES[line.style]) if line.style in DASHES else ""
-    return (
-        f'<path d="M{start}C{" ".join(rest)}" stroke="{line.colour}" stroke-width="{line.pen:.2f}"{opacity}{dashes}/>'
-    )
+    return f'<path d="{course}" stroke="{line.colour}" stroke-width="{line.pen:.2f}"{opacity}{dashes}/>'
 
 
 def _box(box: Box) -> str:
@@ -82,4 +81,4 @@ def _quoted(text: str) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{round(value, 2):g}"
+    return f"{value:.2f}".rstrip("0").rstrip(".")

@@ -58,7 +58,16 @@ def test_the_findings_come_first_and_the_table_is_true(visit):
     page = visit(gg.report(gg.Network.from_layers([[[1, 0], [0, 0]], [[1, 1], [0, 1]]])))
     assert page.locator("h2").all_inner_texts() == ["Findings", "Layers", "Distributions", "Diagram"]
     assert "cut off from every input: output 1" in page.locator(".findings li").first.inner_text()
-    assert page.locator("#layers tr").last.inner_text().split("\t") == "2 output,2,1,3,1,0,25.00%,75.00%".split(",")
+    assert page.locator("#layers tr").last.inner_text().split("\t") == [
+        "2 output",
+        "2",
+        "1",
+        "3",
+        "1",
+        "0",
+        "25.00%",
+        "75.00%",
+    ]
 
 
 def test_hovering_shows_a_units_figures(visit):

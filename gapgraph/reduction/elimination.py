@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gapgraph.engine.compile import kernel
 from gapgraph.reduction.fits import FIXED, Fit
 from gapgraph.reduction.moments import penalty_scales
 from gapgraph.reduction.removals import Quota, Removal
@@ -16,7 +17,7 @@ _ALIKE = np.cos(np.radians(15))
 class _Regression:
     """Targets with the same sources. With P the inverse covariance, removing source j costs w' M w / P[j, j].
 
-    Each removal changes P by a low rank. The changes are kept as a factor, and applied only to the rows needed.
+    Each column removed changes P by rank one. The changes are kept as a factor, and applied only to the rows needed.
     """
 
     def __init__(self, fit: Fit, covariance: np.ndarray, sources: np.ndarray, targets: np.ndarray) -> None:
@@ -36,36 +37,67 @@ class _Regression:
         weights = (scales * (covariance.diagonal() > 0))[:, None] * fit.weights[np.ix_(columns, targets)]
         self.weights = fit.weighed(weights[free], targets)
         self.left = np.ones(len(self.units), bool)
+        self.squares = np.vecdot(self.weights, self.weights)
         self.costs = self._costs()
 
     @property
     def starved(self) -> bool:
         """Whether the targets have lost every source, and are now constants that can go for nothing."""
-        return self._starvable and not self.left.any()
+        return self._starvable and self.done == len(self.factor)
 
     def _costs(self) -> np.ndarray:
         if self.taps == 1:
-            return np.vecdot(self.weights, self.weights) / np.maximum(self.blocks[:, 0, 0], 1e-12) * self.left
+            return self.squares / np.maximum(self.blocks[:, 0, 0], 1e-12)
         costs, weights = np.zeros(len(self.units)), self.weights.reshape(len(self.units), self.taps, -1)[self.left]
         costs[self.left] = np.linalg.solve(self.blocks[self.left], weights @ weights.mT).trace(axis1=1, axis2=2)
         return costs
 
     def remove(self, place: int) -> float:
         """Remove a source, and give the share of its variance that the others do not explain."""
-        from scipy.linalg.blas import dgemm
-
-        own, past = slice(place * self.taps, (place + 1) * self.taps), self.factor[: self.done]
-        rows = self.inverse[own] - past[:, own].T @ past
-        pivot = rows[:, own]
-        whitener = np.maximum(pivot, 1e-12) ** -0.5 if self.taps == 1 else np.linalg.inv(np.linalg.cholesky(pivot))
-        step = self.factor[self.done : self.done + self.taps] = whitener @ rows
-        self.done += self.taps
-        dgemm(-1, (whitener @ self.weights[own]).T, step, 1, self.weights.T, overwrite_c=True)
-        by_unit = step.T.reshape(-1, self.taps, self.taps)
-        self.blocks -= by_unit**2 if self.taps == 1 else by_unit @ by_unit.mT
+        unexplained = variance = 0.0
+        for column in range(place * self.taps, (place + 1) * self.taps):
+            state = self.inverse, self.factor[: self.done + 1], self.blocks, self.weights, self.squares, self.left
+            unexplained, variance = unexplained + _eliminate(column, *state), variance + self.variances[column]
+            self.done += 1
         self.left[place] = False
         self.costs = self._costs()
-        return float(np.vdot(whitener, whitener) / max(self.variances[own].sum(), 1e-30))
+        return unexplained / max(variance, 1e-30)
+
+
+@kernel
+def _eliminate(
+    column: int,
+    inverse: np.ndarray,
+    factor: np.ndarray,
+    blocks: np.ndarray,
+    weights: np.ndarray,
+    squares: np.ndarray,
+    left: np.ndarray,
+) -> float:
+    """Fill the factor's last row, hand one column's weights to the others, and give its unexplained variance."""
+    step, taps = factor[-1], blocks.shape[1]
+    for other in range(len(step)):
+        step[other] = inverse[column, other]
+    for earlier in range(len(factor) - 1):
+        row, share = factor[earlier], factor[earlier, column]
+        for other in range(len(step)):
+            step[other] -= share * row[other]
+    root = np.sqrt(max(step[column], 1e-12))
+    for other in range(len(step)):
+        step[other] /= root
+    for other in range(len(step)):
+        unit = other // taps
+        if left[unit] and other != column:
+            share, total = step[other] / root, 0.0
+            own, lost = weights[other], weights[column]
+            for target in range(len(own)):
+                own[target] -= share * lost[target]
+                total += own[target] ** 2
+            squares[other] = total
+            for tap in range(taps):
+                blocks[unit, other % taps, tap] -= step[other] * step[unit * taps + tap]
+    squares[column] = 0
+    return 1 / root**2
 
 
 def _regressions(fit: Fit) -> Iterator[_Regression]:

@@ -28,7 +28,7 @@ class GraphSubject:
 
     def __init__(self, net: Network, X: Rows, y: Any, inputs: bool = False, threads: int | None = None) -> None:
         bare, self._X = checked_rows(net, X, "reduce")
-        self._given, self._threads = net, threads
+        self._given, self._threads, self.n_edges = net, threads, net.n_edges
         n_rows, task = self._X.shape[0], net.encoding.task
         self._Y = None
         if y is not None:
@@ -136,11 +136,11 @@ class GraphSubject:
         run = train(X, Y, Fixed(model, epochs, loss=loss), "regress", seed, self._threads)
         if run.interrupted:
             raise KeyboardInterrupt
-        return run.network
+        return run.network.replace(encoding=model.encoding)
 
     def deliver(self, model: Network) -> tuple[Network, int]:
         given = self._given
-        if model.units is not given.units or model.encoding is not given.encoding:
+        if self.original is not given:
             model = given.replace(units=given.units.take(given.index(model.units.id)), edges=model.edges)
         return model, model.n_edges
 

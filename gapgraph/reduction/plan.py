@@ -17,7 +17,7 @@ from gapgraph.reduction.removals import Quota, Removal
 from gapgraph.reduction.subject import Subject
 
 _GRADIENT_ROWS = 2048
-_ENOUGH_ROWS, _ENOUGH_ROWS_A_COLUMN = 8192, 32  # past both, more rows hardly improve a least-squares fit
+_ENOUGH_ROWS, _ENOUGH_ROWS_A_COLUMN = 4096, 16  # past both, more rows hardly improve a least-squares fit
 _MOST_CORRECTIONS = 32  # each runs the model once
 
 
@@ -50,6 +50,7 @@ class Plan:
 
         pushed_rows = _GRADIENT_ROWS if goal.method == "least_squares" else 0
         enough = max(_ENOUGH_ROWS, _ENOUGH_ROWS_A_COLUMN * max(len(fit.weights) for fit in self.fits))
+        enough *= 4 if goal.judged else 1  # beside a search, rows cost little
         for fit, values, deltas, sampled in subject.sweep(push, pushed_rows):
             fit.observe(values, sampled)
             if deltas is not None:

@@ -58,7 +58,7 @@ def reduce(
     subject = GraphSubject(_checked(net), X, y, inputs, threads)
     if goal.judged or goal.refits or epochs:
         subject.hold_out(goal.judged, seed)
-    search = Search(subject, goal, subject.original)
+    search = Search(subject, goal)
     return search.run(partial(subject.retrained, epochs=epochs, seed=seed) if epochs else None)
 
 

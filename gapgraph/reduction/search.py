@@ -28,15 +28,15 @@ class _Trial(NamedTuple):
 class Search:
     """One model, one goal, and the trials that lead from one to the other."""
 
-    def __init__(self, subject: Subject, goal: Goal, original: Any) -> None:
+    def __init__(self, subject: Subject, goal: Goal) -> None:
         if goal.method in MEASURES:
             check_measurable(goal.method, subject)
         self._subject, self._goal = subject, goal
-        self._judge = Judge(subject.scores(original), subject.link, subject.gives_probabilities, subject.truth)
+        self._judge = Judge(subject.scores(subject.original), subject.link, subject.gives_probabilities, subject.truth)
         if goal.max_accuracy_drop is not None:
             self._check_labels()
         self._plan = Plan(subject, goal, self._judge.spreads)
-        self._before = Point(len(subject.candidates.ids), subject.deliver(original)[1], 0.0, self._judge.accuracy)
+        self._before = Point(len(subject.candidates.ids), subject.n_edges, 0.0, self._judge.accuracy)
         self.notes: list[str] = []
 
     def _check_labels(self) -> None:

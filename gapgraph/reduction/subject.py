@@ -39,6 +39,8 @@ class Candidates(NamedTuple):
 class Subject(Protocol):
     """A model and its rows, some of which are held out to judge the result."""
 
+    original: Any  # in the form that `assemble` gives
+    n_edges: int  # of the original
     candidates: Candidates
     competing: bool  # whether a share kept is of all the layers together, not of each
     link: str  # of the scores

@@ -53,7 +53,7 @@ def reduce_torch(
     subject = ModelSubject(model, read_batches(model, batches, y, seed), [only] if isinstance(only, str) else only)
     if goal.judged or goal.refits:
         subject.hold_out(goal.judged)
-    search = Search(subject, goal, subject.original)
+    search = Search(subject, goal)
     search.notes += described(subject.left)
     result = search.run()
     if result.notes and not details:

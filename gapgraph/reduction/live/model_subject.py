@@ -29,6 +29,7 @@ class ModelSubject:
 
     def __init__(self, model: nn.Module, batches: list[Batch], only: Sequence[str]) -> None:
         self._given, self.original = model, copied(model, share=True).eval()
+        self.n_edges = _count(model)
         with torch.no_grad():
             blocks, layers, scorer = survey(self.original, batches[0])
             first = Run(self.original, batches[0])

@@ -20,7 +20,7 @@ from gapgraph.graph import cells
 
 NO_SEPARATOR = "\x1f"  # for a table of one column
 SEPARATORS = ("\t", ";", ",", "|", " ", NO_SEPARATOR)  # the earlier wins a tie
-SAMPLE_CELLS = 1_000
+SAMPLE_CELLS = 600
 EMPTY_LINE = re.compile(rb"\n(?=\r?\n)")
 LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|.+")
 
@@ -85,8 +85,9 @@ class _Table:
         self.width = _width(header, self.sample)
         self._check_widths(n_records)
         self.names = column_names(header, self.width)
-        self.columns = [set(column) for column in zip(*self.sample, strict=True)]
-        readings = {cell: cells.readings(cell) for cell in set().union(*self.columns) if not cells.is_missing(cell)}
+        self.missing = {cell for fields in self.sample for cell in fields if cells.is_missing(cell)}
+        self.columns = [set(column) - self.missing for column in zip(*self.sample, strict=True)]
+        readings = {cell: cells.readings(cell) for cell in set().union(*self.columns)}
         self.decimal = request.decimal or cells.decimal_mark(readings.values())
         if (
             self.decimal is None
@@ -113,7 +114,7 @@ class _Table:
             if place not in as_typed and _are_plain(sample, self.decimal or ".", fractions=place in targets)
         }
         # pandas is quickest when it infers types itself. Where it infers others than the top rows show, it is told.
-        words = {at for at, sample in enumerate(self.columns) if any(sample) and not any(map(cells.is_number, sample))}
+        words = {at for at, sample in enumerate(self.columns) if sample and not any(map(cells.is_number, sample))}
         frame = self._parse(plain, words)
         mistaken = {place for place in plain if frame[place].dtype.kind not in "iuf"}
         mistaken |= {place for place in words if pd.api.types.infer_dtype(frame[place]) != "string"}
@@ -142,7 +143,7 @@ class _Table:
             for place, sample in enumerate(self.columns)
             if place not in plain | words
         }
-        missing = {place: ["", *filter(cells.is_missing, self.columns[place])] for place in plain}
+        missing = dict.fromkeys(plain, ("", *self.missing))
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such columns are read again as text
@@ -177,11 +178,10 @@ def _width(header: Sequence[str] | None, sample: list[list[str]]) -> int:
 
 def _are_plain(sample: set[str], decimal: str, fractions: bool) -> bool:
     """Whether pandas can read these cells as numbers. A target of whole numbers may be labels, such as 007."""
-    known = [cell for cell in sample if not cells.is_missing(cell)]
-    if decimal == "," and any("." in cell for cell in known):
+    if decimal == "," and any("." in cell for cell in sample):
         return False
     try:
-        values = [float(cell.replace(decimal, ".")) for cell in known]
+        values = [float(cell.replace(decimal, ".")) for cell in sample]
     except ValueError:
         return False
     return not all(map(float.is_integer, values)) if fractions else bool(values)

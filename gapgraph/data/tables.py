@@ -1,7 +1,6 @@
 """From a table's cells, whatever file they came from, to rows and targets."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +15,6 @@ from gapgraph.graph.table import Column
 from gapgraph.graph.table_encoding import category_places, find_columns, listing, matches
 
 TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?|average:?|mean:?")
-MOST_SPELLINGS = 10_000  # a column with more distinct texts holds names, not categories to tidy
 
 
 def text_columns(names: Sequence[str], request: Request, targets: bool = False) -> set[int]:
@@ -147,16 +145,15 @@ def _input(
 ) -> pd.Series:
     if fitted and fitted.categories:
         _note_unseen(column, fitted, request)
-        return _as_text(column, request, unify=False)
+        return column
     if declared:
-        return _as_text(column, request).astype("category")
-    if column.dtype.kind != "O":
+        return column.astype("category")
+    if column.dtype.kind != "O" or (fitted and (fitted.kind == "date" or fitted.unit)):
         return column
     if request.net is None:
-        values = cells.as_numbers(column, decimal)
-        return _as_text(column, request) if values is None else pd.Series(values, column.index)
-    if fitted and (fitted.kind == "date" or fitted.unit):
-        return _as_text(column, request)
+        if (values := cells.as_numbers(column, decimal)) is not None:
+            return pd.Series(values, column.index)
+        return column.astype(object) if column.dtype == "category" else column  # only the user declares categories
     values, text = cells.numbers(column, decimal)
     if text.any():
         hint = "" if fitted else "; --ignore leaves a column out"
@@ -170,40 +167,17 @@ def _note_unseen(column: pd.Series, fitted: Column, request: Request) -> None:
         request.notes.append(f"{fitted.name!r} has no unit for {listing(unseen, 3)}; such rows count as average")
 
 
-def _as_text(column: pd.Series, request: Request, unify: bool = True) -> pd.Series:
+def _as_labels(column: pd.Series, request: Request) -> pd.Series:
     """The cells as plain text, with one spelling for each word."""
-    if column.dtype != "category" and len(cells.unique(column.iloc[: MOST_SPELLINGS + 1000])) > MOST_SPELLINGS:
-        return column
-    if isinstance(column.dtype, pd.StringDtype):
-        values = cells.unique(column)
-        if len(set(map(_word, values))) == len(values) and all(
-            value == cells.spelling(value) != "" for value in values
-        ):
-            return column
     codes, values = cells.distinct(column)
     texts = [cells.spelling(value) for value in values]
-    if unify:
-        texts = _unified(texts, np.bincount(codes, minlength=len(texts)), str(column.name), request)
-    return pd.Series(pd.Index([text or None for text in texts]).take(codes), column.index, name=column.name)
-
-
-def _word(text: str) -> str:
-    """What Yes, YES and "yes." share. Short codes such as a and A, or mixed ones such as aBc and AbC, stay apart."""
-    word = cells.folded(text).removesuffix(".")
-    usual_case = text in (text.lower(), text.upper(), text.title(), text.capitalize())
-    return word if usual_case and (len(word) > 2 or word == "no") else f" {text}"
-
-
-def _unified(texts: list[str], counts: np.ndarray, name: str, request: Request) -> list[str]:
-    """Each word in the commonest of its spellings."""
-    totals: Counter[str] = Counter()
-    for text, count in zip(texts, counts.tolist(), strict=True):
-        totals[text] += count
-    usual = {_word(text): text for text, _ in reversed(totals.most_common())}
-    unified = [usual[_word(text)] for text in texts]
-    if changed := [(old, new) for old, new in zip(texts, unified, strict=True) if old != new]:
-        request.notes.append(f"{name!r} mixes spellings: read {changed[0][0]!r} as {changed[0][1]!r}, and likewise")
-    return unified
+    usual = cells.usual_spellings(cells.tally(texts, np.bincount(codes, minlength=len(texts))))
+    if changed := [text for text in texts if usual[text] != text]:
+        request.notes.append(f"{column.name!r} mixes spellings: read {changed[0]!r} as {usual[changed[0]]!r}")
+    labels = [usual[text] or None for text in texts]
+    if labels[:-1] == values[:-1] and column.dtype != "category":
+        return column
+    return pd.Series(pd.Index(labels).take(codes), column.index, name=column.name)
 
 
 def _target(column: pd.Series, declared: bool, decimal: str | None, request: Request) -> pd.Series:
@@ -219,11 +193,13 @@ def _target(column: pd.Series, declared: bool, decimal: str | None, request: Req
         raise DataError(f"the target {column.name!r} holds dates or times; it must hold labels or numbers")
     if not declared and column.dtype.kind != "O":
         return column
-    if declared or (values := cells.as_numbers(column, decimal)) is None:
-        return _as_text(column, request)
+    if declared:
+        return _as_labels(column, request).astype("category")
+    if (values := cells.as_numbers(column, decimal)) is None:
+        return _as_labels(column, request)
     texts = [str(cell).strip() for cell in cells.unique(column)]
     if _are_labels(texts):
-        return _as_text(column, request)
+        return _as_labels(column, request)
     whole = all(re.fullmatch(r"[+-]?\d{1,15}", text) or cells.is_missing(text) for text in texts)
     return pd.Series(values, column.index, name=column.name).astype("Int64" if whole else np.float64)
 

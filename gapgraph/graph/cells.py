@@ -48,6 +48,26 @@ def folded(cell: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", spelling(cell)).casefold().split())
 
 
+def usual_spellings(counts: Counter[str]) -> dict[str, str]:
+    """For each text, the commonest way to spell it: Yes, YES and "yes." are one. Codes such as a and A stay apart."""
+
+    def word(text: str) -> str:
+        plain = folded(text).removesuffix(".")
+        usual_case = text in (text.lower(), text.upper(), text.title(), text.capitalize())
+        return plain if usual_case and (len(plain) > 2 or plain == "no") else f" {text}"
+
+    usual = {word(text): text for text, _ in reversed(counts.most_common())}
+    return {text: usual[word(text)] for text in counts}
+
+
+def tally(texts: Iterable[str], counts: Iterable[int]) -> Counter[str]:
+    """The counts summed for each text."""
+    totals: Counter[str] = Counter()
+    for text, count in zip(texts, counts, strict=False):
+        totals[text] += int(count)
+    return totals
+
+
 def is_missing(cell: object) -> bool:
     """Whether the cell stands for no value, in a column of numbers or dates."""
     return folded(cell) in MISSING_WORDS
@@ -57,7 +77,8 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Each row's place among the column's distinct cells, and those cells. The last is "", for the empty ones."""
     with _hashing(column):
         codes, cells = pd.factorize(column)
-    return np.where(codes < 0, len(cells), codes), [*cells.tolist(), ""]
+    codes[codes < 0] = len(cells)
+    return codes, [*cells.tolist(), ""]
 
 
 def unique(column: pd.Series) -> list[Any]:

@@ -72,13 +72,13 @@ def _fit_values(name: str, kind: str, values: np.ndarray, unit: str = "", day_fi
 
 def _fit_category(name: str, column: pd.Series) -> Column:
     codes, values = cells.distinct(column)
-    counts: Counter[str] = Counter()
-    for value, count in zip(values, np.bincount(codes).tolist(), strict=False):
-        counts[cells.spelling(value)] += count
+    is_declared, n_filled = isinstance(column.dtype, pd.CategoricalDtype), np.count_nonzero(codes < len(values) - 1)
+    if not is_declared and len(values) - 1 > max(FEW_VALUES, n_filled / 2):
+        return Column(name, "ignored")  # names, identifiers or free text
+    spelled = cells.tally(map(cells.spelling, values), np.bincount(codes))
+    counts = cells.tally(cells.usual_spellings(spelled).values(), spelled.values())
     kept = sorted(counts, key=lambda value: (value.casefold(), value))
     if len(kept) > FEW_VALUES:
-        if 2 * len(kept) > len(column) - counts[""] and not isinstance(column.dtype, pd.CategoricalDtype):
-            return Column(name, "ignored")  # names, identifiers or free text
         most = min(MOST_CATEGORIES, max(100, CELLS_FOR_A_COLUMN // len(column)))
         commonest = set(sorted(kept, key=lambda value: -counts[value])[:most])
         kept = [value for value in kept if value in commonest and counts[value] > 1]

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import gapgraph as gg
+from gapgraph.graph.table import encode_table, fit_columns
 
 CLEAN = "age,height,town,mark\n15,1.62,Köln,7\n17,1.8,São Paulo,12\n16,1.75,Köln,9\n18,1.595,Malmö,15\n"
 COLUMNS = {"age": [15, 17, 16, 18], "height": [1.62, 1.8, 1.75, 1.595], "town": ["Köln", "São Paulo", "Köln", "Malmö"]}
@@ -47,7 +48,11 @@ def read(tmp_path):
 
 
 def assert_clean(data):
-    assert {name.lower(): column.tolist() for name, column in data.X.items()} == COLUMNS
+    columns = fit_columns(data.X)
+    assert [column.name.lower() for column in columns] == list(COLUMNS)
+    assert [town.title() for town in columns[2].categories] == ["Köln", "Malmö", "São Paulo"]
+    expected = np.column_stack([COLUMNS["age"], COLUMNS["height"], np.eye(3)[[0, 2, 0, 1]]])
+    np.testing.assert_array_equal(encode_table(data.X, columns), expected)
     assert (data.y.tolist(), data.y.dtype) == ([7, 12, 9, 15], np.int64)
 
 
@@ -89,6 +94,10 @@ def test_a_formula_without_a_result_is_not_an_empty_cell(tmp_path):
 )
 def test_labels_stay_as_typed(read, labels):
     assert read("x,y\n" + "".join(f"1.5,{label}\n" for label in labels), "y").y.tolist() == labels
+
+
+def test_a_label_is_one_however_it_is_spelled(read):
+    assert read("x,y\n1,yes\n2,Yes \n3,yes\n4,YES.\n5,no\n", "y").y.tolist() == ["yes"] * 4 + ["no"]
 
 
 @pytest.mark.parametrize("row", ["1,2,3,4", "1,2", '1,"2,3"'])

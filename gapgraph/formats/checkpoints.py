@@ -17,7 +17,6 @@ from gapgraph.formats.loading import with_activations
 from gapgraph.formats.source import Source
 from gapgraph.formats.state_dicts.chain import read_chain
 from gapgraph.formats.state_dicts.layers import Stored
-from gapgraph.formats.state_dicts.picking import Path
 from gapgraph.graph.network import Network
 
 DEEPEST, MOST_ENTRIES = 32, 2_000_000  # of the dicts and lists in a checkpoint
@@ -63,18 +62,15 @@ def _plain_data() -> list[Any]:
 
 
 def _refusal(source: Source, message: str) -> FileError:
-    if found := re.search(r"GLOBAL ([\w.]+)", message):
-        return FileError(
-            f"{source.path} holds a pickled {found[1]}, such as a whole model, and loading that could run code.\n"
-            "Save a state dict instead: torch.save(model.state_dict(), path)."
-        )
+    found = re.search(r"GLOBAL ([\w.]+)", message)
+    fault = f"holds a pickled {found[1]}" if found else "is damaged, or is a pickle of more than tensors"
     return FileError(
-        f"{source.path} is damaged, or is a pickle that holds more than tensors, and loading that could run code.\n"
+        f"{source.path} {fault}, and loading such an object, like any whole model, could run code.\n"
         "Save a state dict instead: torch.save(model.state_dict(), path)."
     )
 
 
-def _entries(value: Any, path: Path, allowance: Iterator[int]) -> Iterator[tuple[Path, Any]]:
+def _entries(value: Any, path: tuple[str, ...], allowance: Iterator[int]) -> Iterator[tuple[Any, Any]]:
     """The leaves of nested dicts and lists. A pickle can repeat one many times over, or hold itself."""
     if len(path) > DEEPEST or next(allowance, None) is None:
         raise NetworkError(f"it nests over {DEEPEST} levels deep, or holds over {MOST_ENTRIES:,} entries")

@@ -1,5 +1,6 @@
 """Edge lists: a source, a target and a weight on each line."""
 
+import csv
 import io
 import json
 import re
@@ -11,7 +12,7 @@ from gapgraph.data.dataset import Request
 from gapgraph.data.source import as_utf8, read_bytes
 from gapgraph.errors import FileError, NetworkError
 from gapgraph.formats.networkx_graph import from_file_columns, header_of, parse_header
-from gapgraph.formats.source import Source, listing
+from gapgraph.formats.source import Source
 from gapgraph.formats.state_dicts.layers import natural, tokens
 from gapgraph.formats.text_rows import FIELDS, write_rows
 from gapgraph.graph.columns import Edges, Units
@@ -24,7 +25,8 @@ HEADINGS = (
     {"target", "dst", "to", "v", "post", "destination"},
     {"weight", "weights", "w", "value"},
 )
-COMMENT = re.compile(rb'(?m)^"?#.*')
+TOP_LINES, TOP_BYTES = 60, 2**16  # the header is among these
+COMMENT = re.compile(rb'(?<![^\r\n])"?#[^\r\n]*')
 NETWORKX_WEIGHT = re.compile(rb"\{'weight': (?:np\.float\d\d\()?([^,(){}]+)\)?\}")
 
 
@@ -48,7 +50,7 @@ def read_edge_list(source: Source) -> Network:
     if b"\0" in text[:1024] and not text.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise FileError(f"{source.path} is damaged, or is no network file that gapgraph knows")
     text = as_utf8(text, Request(source.path))
-    return _read_own(text) if b"# gapgraph " in text else _read_foreign(text, source.path)
+    return _read_own(text) if b"# gapgraph " in text else _read_foreign(text)
 
 
 def _read_own(text: bytes) -> Network:
@@ -67,35 +69,65 @@ def _read_own(text: bytes) -> Network:
     return Network(Units(**json.loads(units.removeprefix(UNITS))), edges, **parse_header(header.removeprefix(NETWORK)))
 
 
-def _read_foreign(text: bytes, path: Path) -> Network:
+def _read_foreign(text: bytes) -> Network:
+    """Labels stay as they were typed, so NA is a name, and 007 is not 7."""
     import pandas as pd
 
-    from gapgraph.data.delimited import read_delimited
+    from gapgraph.graph import cells
 
-    text = NETWORKX_WEIGHT.sub(rb"\1", COMMENT.sub(b"", text) if b"#" in text else text)
-    frame = read_delimited(text, Request(path)).X
-    source, target, weight = _headings(frame.columns.tolist())
-    if not frame[source].dtype.kind == frame[target].dtype.kind == "i":  # names stay as they were typed
-        frame = read_delimited(text, Request(path, categories=(source, target))).X
-    if (incomplete := frame[[source, target, weight]].isna().any(axis=1)).any():
-        raise NetworkError(f"row {incomplete.idxmax()} lacks a source, a target or a weight")
-    if frame[weight].dtype.kind not in "iuf":
-        raise NetworkError(f"its column {weight!r} must hold weights, but is not all numbers")
-    ends, labels = pd.factorize(np.concatenate([frame[source], frame[target]]))
-    order = sorted(range(len(labels)), key=lambda at: natural(tokens(str(labels[at]))))
-    sources, targets = np.argsort(order)[ends].reshape(2, -1)
-    edges = {"source": sources, "target": targets, "weight": frame[weight].to_numpy(float)}
-    return from_file_columns([str(labels[at]) for at in order], {}, edges, None)
+    text = COMMENT.sub(b"", text) if b"#" in text else text
+    text = NETWORKX_WEIGHT.sub(rb"\1", text) if b"{" in text else text
+    separator, start, (source, target, weight) = _layout(text)
+    frame = pd.read_csv(
+        io.BytesIO(text),
+        sep=r"\s+" if separator == " " else separator,
+        header=None,
+        skiprows=start,
+        dtype={source: "category", target: "category"},
+        keep_default_na=False,
+        na_values=[""],
+        skipinitialspace=True,
+        skip_blank_lines=False,
+        low_memory=False,
+    )
+    frame = frame.set_axis(frame.index + start + 1).dropna(how="all")
+    weights, _ = cells.numbers(frame[weight].rename("weight"), {";": ",", ",": "."}.get(separator))
+    if (faulty := frame[[source, target]].isna().any(axis=1) | np.isnan(weights)).any():
+        raise NetworkError(f"line {faulty.idxmax()} needs a source, a target and a number for the weight")
+    ends = [frame[column].cat for column in (source, target)]
+    names = [list(map(cells.spelling, end.categories.tolist())) for end in ends]
+    labels = sorted({*names[0], *names[1]}, key=lambda label: (natural(tokens(label)), label))
+    sources, targets = (pd.Index(labels).get_indexer(own)[end.codes] for own, end in zip(names, ends, strict=True))
+    return from_file_columns(labels, {}, {"source": sources, "target": targets, "weight": weights}, None)
 
 
-def _headings(names: list[str]) -> list[str]:
-    """The columns of the sources, targets and weights: by their names, or in that order where there is no header."""
-    found = [[name for name in names if name.lower() in usual] for usual in HEADINGS]
-    if all(len(matches) == 1 for matches in found):
-        return [matches[0] for matches in found]
-    if names == ["column 1", "column 2", "column 3"]:
-        return names
+def _layout(text: bytes) -> tuple[str, int, list[int]]:
+    """The separator, the lines above the first edge, and the columns of the sources, targets and weights."""
+    from gapgraph.graph import cells
+
+    lines = text[:TOP_BYTES].decode(errors="ignore").replace("\r\n", "\n").replace("\r", "\n").split("\n")[:TOP_LINES]
+    rows = [
+        (
+            separator,
+            at,
+            list(map(cells.folded, next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True)))),
+        )
+        for at, line in enumerate(lines)
+        for separator in "\t;,| "
+        if line.strip("\t;,| ")
+    ]
+    for separator, at, row in rows:
+        found = [[place for place, name in enumerate(row) if name in usual] for usual in HEADINGS]
+        if all(len(places) == 1 for places in found):
+            return (
+                separator,
+                next((below for _, below, _ in rows if below > at), at + 1),
+                [places[0] for places in found],
+            )
+    for separator, at, row in rows:
+        if at == rows[0][1] and len(row) == 3 and cells.is_number(row[2]):
+            return separator, at, [0, 1, 2]
     raise NetworkError(
-        f"it is no network file that gapgraph knows; as an edge list, it needs the columns source, target and weight, "
-        f"but has {listing(names)}"
+        "it is no network file that gapgraph knows; an edge list needs the columns source, target and weight, "
+        "under those names or else alone and in that order"
     )

@@ -19,7 +19,10 @@ from gapgraph.graph.network import Network
 
 h5py = import_extra("h5py", "keras")
 
-MERGING = re.compile(r"(add|subtract|average|multiply|concatenate|(multi_head_)?attention)(_\d+)?")  # default names
+# Layers without weights, by their default names: those that join branches, and those that change values.
+MERGING = re.compile(r"(add|subtract|average|multiply|concatenate|(multi_head_)?attention|tf\..*add)(_\d+)?")
+COMPUTING = re.compile(r"(lambda|rescaling|permute|tf[._].*?)(_\d+)?")
+PRUNED = "prune_low_magnitude"  # the wrapper of TensorFlow's model optimisation toolkit
 NORM_PARTS = ("gamma", "beta", "moving_mean", "moving_variance")
 
 
@@ -45,7 +48,10 @@ def read_keras(source: Source) -> Network:
             name: f"{at}.{name}" if store.is_legacy and not source.key else name for at, name in enumerate(layers)
         }
         tree = {(f"{numbered[name]}.{part}",): stored for name in layers for part, stored in layers[name].items()}
-        return read_chain(tree, source, ordered=store.is_legacy)
+        net = read_chain(tree, source, ordered=store.is_legacy)
+    if source.key is None and (computing := next(filter(COMPUTING.fullmatch, layers), None)):
+        return net.replace(obstacle=f"a file of weights does not tell what its layer {computing!r} computes")
+    return net
 
 
 class _Store:
@@ -82,10 +88,14 @@ class _Store:
         return {re.sub(r":\d+$", "", name): self._stored(f"{self.root}{layer}/{name}") for name in names}
 
     def _numbered(self, group: str) -> dict[str, Stored]:
-        found = {}
+        found: dict[str, Stored] = {}
         while (path := f"{group}/vars/{len(found)}") in self.items:
             found[str(len(found))] = self._stored(path)
-        return found
+        if PRUNED not in group.rpartition("/")[2]:
+            return found
+        matrices = [stored for stored in found.values() if stored.shape]  # the kernels again, and then their masks
+        masks = {f"mask{n or ''}": mask for n, mask in enumerate(matrices[len(matrices) // 2 :])}
+        return self._numbered(f"{group}/layer") | masks
 
     def named_weights(self, model: dict[str, Any], within: dict[str, Stored] | None = None) -> Weights:
         """By layer. An inner model's weights lie together, each under a path that holds its own layer's name."""
@@ -120,21 +130,22 @@ class _Store:
             for path, stored in self._named(name).items():
                 *scopes, part = path.split("/")
                 owner = name if scopes[-1:] in ([], [name]) else f"{name}.{scopes[-1]}"
-                layers.setdefault(owner, {})[part] = stored
+                if part != "threshold" or PRUNED not in name:
+                    layers.setdefault(name if PRUNED in name else owner, {})[part] = stored
         return layers
 
     def numbered_layers(self) -> dict[str, dict[str, Stored]]:
         """Every layer, with its weights named where its class tells their parts."""
         layers = {}
         for path in self.items:
-            if path.endswith("/vars") and not path.startswith(("optimizer", "metrics")):
-                name = path.removesuffix("/vars").replace("layers/", "").replace("/", ".")
-                found = self._numbered(path.removesuffix("/vars"))
-                parts: Any = found
+            group = path.removesuffix("/vars")
+            if group != path and not re.match(rf"optimizer|metrics|.*{PRUNED}\w*/layer$", group):
+                name, found = group.replace("layers/", "").replace("/", "."), self._numbered(group)
+                parts = {}
                 if len(found) == 4 and "batch_normalization" in name:
-                    parts = NORM_PARTS
-                elif len(found) in (1, 2) and len(found["0"].shape) > 1:
-                    parts = ("kernel", "bias")
+                    parts = dict(zip(found, NORM_PARTS, strict=True))
+                elif "0" in found and "2" not in found and len(found["0"].shape) > 1:
+                    parts = {"0": "kernel", "1": "bias"}
                 first = "" if re.search(r"_\d+$", name) else "_0"  # so that dense is seen to precede dense_1
-                layers[name + first] = dict(zip(parts, found.values(), strict=False))
+                layers[name + first] = {parts.get(part, part): stored for part, stored in found.items()}
         return layers

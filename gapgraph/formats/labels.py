@@ -1,6 +1,5 @@
 """What an export's metadata says about its inputs and outputs. No value of the network depends on it."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ def labels_of(net: Network) -> dict[str, Any]:
 def with_labels(net: Network, labels: dict[str, Any]) -> Network:
     """The network with what `labels_of` wrote down, if anything."""
     if labels.get("encoding"):
-        net = net.replace(encoding=replace(Encoding.from_json(labels["encoding"]), **net.encoding.arrays()))
+        net = net.replace(encoding=Encoding.from_json(labels["encoding"] | net.encoding.arrays()))
     return net.with_names(labels["names"], _ends(net)) if labels.get("names") else net
 
 

@@ -136,7 +136,8 @@ def from_columns(
         table = table.extended(Edges(units.id[units.role == "bias"][0], ids[biases != 0], biases[biases != 0]))
     if None in nodes.get("layer", [None]):
         units = with_layers_by_depth(units, table)
-    return Network(units, table, **parts | {"notes": (*parts.get("notes", ()), *notes)})
+    parts["notes"] = (*parts.get("notes", ()), *notes)
+    return Network(units, table, **parts)
 
 
 def _filled(columns: Mapping[str, Sequence[Any]], name: str, defaults: list[Any]) -> list[Any]:

@@ -34,8 +34,8 @@ def write_onnx(net: Network, path: Path) -> None:
             values = graph.node("Where", graph.node("Less", graph.node("Abs", values), thresholds), 0.0, values)
         graph.results.append(values)
     result = _activated(graph, graph.select(outputs), across_outputs(net) or "identity")
-    for operator, values in (("Mul", net.encoding.target_scale), ("Add", net.encoding.target_shift)):
-        result = result if values is None else graph.node(operator, result, values.astype(np.float32))
+    for operator, amounts in (("Mul", net.encoding.target_scale), ("Add", net.encoding.target_shift)):
+        result = result if amounts is None else graph.node(operator, result, amounts.astype(np.float32))
     graph.proto.node.append(onnx.helper.make_node("Identity", [result], ["output"]))
     for ends, name, ids in ((graph.proto.input, "input", net.inputs), (graph.proto.output, "output", net.outputs)):
         ends.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["rows", len(ids)]))

@@ -52,7 +52,7 @@ def read_onnx(source: Source) -> Network:
     elif _is_complement_pair(results[0]):
         results, classes = [results[0].moved(lambda part: part.ravel()[1:])], classes or [0, 1]
         tracer.notes.append("the one output is the probability of the second class")
-    labels = {"classes": classes, "task": "classify"} if classes else {}
+    labels: dict[str, Any] = {"classes": classes, "task": "classify"} if classes else {}
     return with_labels(assemble(tracer, results, **labels), own)
 
 

@@ -37,7 +37,8 @@ class Node:
         self.proto, self.inputs, self.batch, self.tracer, self.source = proto, inputs, batch, tracer, source
         self.operator, self.domain, self.opsets = proto.op_type, domain_of(proto), opsets
         self.label = f"the ONNX operator {'.'.join(filter(None, [self.domain, self.operator]))}"
-        self.get = {entry.name: onnx.helper.get_attribute_value(entry) for entry in proto.attribute}.get
+        attributes = {entry.name: onnx.helper.get_attribute_value(entry) for entry in proto.attribute}
+        self.get: Callable[..., Any] = attributes.get
 
     @property
     def x(self) -> Signal:
@@ -259,6 +260,7 @@ OPERATORS: dict[str, Callable[[Node], Any]] = {
     "Concat": lambda node: concatenate(list(map(as_signal, node.inputs)), node.get("axis")),
     "Shape": lambda node: np.array(node.inputs[0].shape[node.get("start") : node.get("end")], np.int64),
     "Sub": lambda node: subtract(node.tracer, node.label, *node.inputs),
+    "Reciprocal": lambda node: node.formula("div", 1, node.inputs[0]),
     "Neg": lambda node: node.formula("mul", node.inputs[0], -1),
     "Mean": lambda node: node.formula("div", node.formula("add", *node.inputs), len(node.inputs)),
     "Clip": _clip,

@@ -1,5 +1,6 @@
 """A live PyTorch module as a network. It runs on one row, and each of its operations is traced as it happens."""
 
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -109,7 +110,8 @@ class _Recorder(_dispatch.TorchDispatchMode):  # type: ignore[name-defined]
         values, options = _trees.tree_map(self.value, (list(args), kwargs))
         result = function(*args, **kwargs)
         tensors = [leaf for leaf in _trees.tree_leaves(result) if isinstance(leaf, torch.Tensor)]
-        signals = apply(Call(self.tracer, function, values, options, tuple(tensors[0].shape) if tensors else ()))
+        shape = tuple(tensors[0].shape) if tensors else ()
+        signals = apply(Call(self.tracer, function, values, options, shape, _calling_module()))
         if name.endswith("_"):
             self.writes[_memory(result)] = self.writes.get(_memory(result), 0) + 1
         for tensor, signal in zip(tensors, signals, strict=False):
@@ -127,6 +129,12 @@ class _Recorder(_dispatch.TorchDispatchMode):  # type: ignore[name-defined]
     def value(self, leaf: Any) -> Any:
         """A tensor's signal, or else its values."""
         return self._lookup(leaf) or (to_array(leaf) if isinstance(leaf, torch.Tensor) else leaf)
+
+
+def _calling_module() -> str:
+    """For messages, since users know their modules and not the operations that those come down to."""
+    owners = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(None))
+    return next(type(owner).__name__ for owner in owners if isinstance(owner, torch.nn.Module))
 
 
 def _memory(tensor: Any) -> int:

@@ -20,7 +20,7 @@ RESHAPES = {"view", "_unsafe_view", "_reshape_alias", "squeeze", "unsqueeze", "c
 COPYING = {"t", "transpose", "permute", "expand", "repeat", "select", "slice", "split", "split_with_sizes", "unbind"}
 COPYING |= {"index", "index_select", "gather", "flip", "roll", "constant_pad_nd"}
 RESIZING = ("max_pool", "avg_pool", "adaptive_", "_adaptive_", "upsample_", "reflection_pad", "replication_pad")
-SHAPED_LIKE = {"zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"}
+SHAPED_LIKE = {"empty_like", "zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"}
 
 
 @dataclass
@@ -32,6 +32,7 @@ class Call:
     args: list[Any]
     options: dict[str, Any]
     shape: Shape
+    module: str  # the class of the module that makes the call
 
     @property
     def name(self) -> str:
@@ -39,7 +40,7 @@ class Call:
 
     @property
     def label(self) -> str:
-        return f"the PyTorch operation {self.name.removeprefix('native_').strip('_')}"
+        return f"the PyTorch operation {self.name.removeprefix('native_').strip('_')} (in {self.module})"
 
     @property
     def x(self) -> Signal:
@@ -167,6 +168,7 @@ OPERATIONS: dict[str, Callable[[Call], Any]] = {
         call, not call.options.get("dtype", torch.float32).is_floating_point, call.args[0]
     ),
     "div": lambda call: _unless(call, call.options.get("rounding_mode"), call.formula("div", *call.args)),
+    "reciprocal": lambda call: call.formula("div", 1, call.args[0]),
     "neg": lambda call: _times(call, call.args[0], -1),
     "leaky_relu": lambda call: call.formula("leaky_relu", call.args[0], call.constant(1, 0.01)),
     "elu": _elu,

@@ -1,7 +1,9 @@
 """From a checkpoint's tensors to a network: a chain of layers, with their batch normalisation folded in."""
 
 from bisect import bisect
+from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,8 @@ import numpy as np
 from gapgraph.engine.activations import UNKNOWN
 from gapgraph.errors import NetworkError
 from gapgraph.formats.source import Source, listing
-from gapgraph.formats.state_dicts.layers import Layer, Stored, find_layers, natural, numbers
-from gapgraph.formats.state_dicts.picking import Path, pick
+from gapgraph.formats.state_dicts.layers import Layer, find_layers, natural, numbers
+from gapgraph.formats.state_dicts.picking import Tree, pick
 from gapgraph.formats.state_dicts.wiring import ELSEWHERE, Link, NoChainError, blocks, find_chain, precedes
 from gapgraph.formats.tracing.assembly import assemble
 from gapgraph.formats.tracing.signals import Signal
@@ -21,7 +23,7 @@ TORCH_EPSILON, KERAS_EPSILON = 1e-5, 1e-3
 INPUTS = -1  # the place of a normalisation that precedes every layer
 
 
-def read_chain(tree: dict[Path, Stored], source: Source, ordered: bool) -> Network:
+def read_chain(tree: Tree, source: Source, ordered: bool) -> Network:
     """The network of nested, named tensors. Their order in the file counts as evidence only if it is `ordered`."""
     groups, notes = pick(tree, source.key)
     by_group = [find_layers(group) for group in groups]
@@ -30,7 +32,7 @@ def read_chain(tree: dict[Path, Stored], source: Source, ordered: bool) -> Netwo
     others = [layer for layers in by_group for layer in layers if layer not in linked]
     norms = _place_norms(chain, [layer for layer in others if layer.is_norm])
     unexplained = [key for layer in others if layer not in norms.values() for key in layer.keys]
-    unexplained += [link.layer.keys[0] for link in chain if _has_unsaved_parametrisation(link.layer)]
+    unexplained += [key for link in chain for key in _unsaved_parametrisations(link.layer)]
     sides = {place: source.batchnorm or _side(chain, place, norm) for place, norm in norms.items() if place != INPUTS}
 
     tracer = Tracer([(1, chain[0].shape[1], *[1] * len(chain[0].shape[2:]))])
@@ -85,9 +87,10 @@ def _is_weighted(layer: Layer) -> bool:
     return len(shape) > 1 and not layer.is_norm
 
 
-def _has_unsaved_parametrisation(layer: Layer) -> bool:
+def _unsaved_parametrisations(layer: Layer) -> list[str]:
     """A parametrised weight is some function of its original; only its other tensors can tell which."""
-    return any(key.endswith("weight.original") for key in layer.keys) and layer.parts.keys() <= {"weight", "bias"}
+    is_bare = layer.parts.keys() <= {"weight", "bias"}
+    return [key for key in layer.keys if is_bare and key.endswith(".original")]
 
 
 def _place_norms(chain: Sequence[Link], norms: Sequence[Layer]) -> dict[int, Layer]:
@@ -96,14 +99,15 @@ def _place_norms(chain: Sequence[Link], norms: Sequence[Layer]) -> dict[int, Lay
     by_name = sorted(range(len(chain)), key=lambda place: natural(chain[place].layer.tokens))
     names = [natural(chain[place].layer.tokens) for place in by_name]
     placed: dict[int, Layer] = {}
-    norms = sorted(norms, key=lambda norm: natural(norm.tokens))
-    for norm in norms:
+    waiting = Counter(norm.shape("mean") for norm in norms)
+    for norm in sorted(norms, key=lambda norm: natural(norm.tokens)):
         fitting = [place for place, width in widths.items() if (width,) == norm.shape("mean") and place not in placed]
         at = bisect(names, natural(norm.tokens))
         in_sequence = [by_name[at - 1]] if at and precedes(chain[by_name[at - 1]].layer, norm) else []
         in_sequence += [INPUTS] * precedes(norm, chain[0].layer)
         alike = [place for place in fitting if place != INPUTS and _are_alike(chain[place].layer, norm)]
-        n_peers = sum(other.shape("mean") == norm.shape("mean") for other in norms if other not in placed.values())
+        n_peers = waiting[norm.shape("mean")]
+        waiting[norm.shape("mean")] -= 1
         hidden = [place for place in fitting if INPUTS < place < len(chain) - 1]
         in_turn = next((places[:1] for places in (fitting, hidden) if len(places) == n_peers), [])
         for places in (alike, in_sequence, in_turn):
@@ -160,6 +164,8 @@ def _notes(chain: Sequence[Link], norms: dict[int, Layer], sides: dict[int, str 
     notes.append(f"read the matrices as {' and '.join(sorted({('(out, in)', '(in, out)')[x.turned] for x in chain}))}")
     if masked := sum(any("mask" in part for part in link.layer.parts) for link in chain):
         notes.append(f"applied the masks of {masked} layers")
+    if grouped := [after.layer.name for before, after in pairwise(chain) if after.groups_after(before) > 1]:
+        notes.append(f"took {listing(grouped, 3)} as grouped convolutions")
     if norms:
         told = " and ".join(sorted({side or "assumed before" for side in sides.values()}))
         where = f", {told} the activation" if told else ""

@@ -163,23 +163,25 @@ def numbers(name: Tokens) -> tuple[int, ...]:
     return tuple(token for token in name if isinstance(token, int))
 
 
+def _only(layers: list[Layer]) -> Layer | None:
+    return layers[0] if len(layers) == 1 else None
+
+
 def _attach_masks(layers: list[Layer], masks: Tensors) -> list[Layer]:
     """Give each mask to its layer: by name, or by numbers and shape, or by shape. Returns those that mask no weight."""
     by_name, by_shape, strays = {layer.tokens: layer for layer in layers}, defaultdict(list), []
-    for layer in layers:
-        by_shape[layer.shape()].append(layer)
+    for candidate in layers:
+        by_shape[candidate.shape()].append(candidate)
     for key, mask in masks.items():
         stem, part, _ = split_key(unmasked(key))
         name = tokens(stem)
         fitting = by_shape[mask.shape]
-        numbered = [layer for layer in fitting if numbers(layer.tokens) == numbers(name)]
-        is_matrix = len(mask.shape) > 1
-        layer = by_name.get(name) or next((found[0] for found in (numbered, fitting) if len(found) == 1), None)
+        layer = by_name.get(name) or _only([x for x in fitting if numbers(x.tokens) == numbers(name)]) or _only(fitting)
         whole = layer.shape(part or "weight") if layer else ()
         if layer and (mask.shape == whole or (part and mask.shape in (whole[:1], (*whole[:1], *[1] * len(whole[1:]))))):
             layer.parts[f"{part or 'weight'} mask {key}"] = mask
             layer.keys.append(key)
-        elif layer or fitting or not is_matrix:
+        elif layer or fitting or len(mask.shape) < 2:
             raise NetworkError(
                 f"cannot tell which weights the mask {listing([key])} of shape {mask.shape} applies to: "
                 "multiply it in before saving, or convert the live model with from_torch"

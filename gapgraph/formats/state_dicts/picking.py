@@ -2,17 +2,19 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
 
 from gapgraph.errors import NetworkError
 from gapgraph.formats.source import listing
 from gapgraph.formats.state_dicts.layers import WORDS, Stored, Tensors, is_mask, split_key, tokens, unmasked
 
-Path = tuple[str, ...]
+Tree = Mapping[Any, Stored]  # by the tuple of keys that leads to each tensor through a checkpoint's dicts and lists
 WRAPPERS = re.compile(r"^(module\.)+(?=.*\.)|(?<![^.])_orig_mod\.")  # of DataParallel and torch.compile
 OPTIMISER = {"optimizer", "optimiser", "optim"}
 
 
-def pick(tree: dict[Path, Stored], key: str | None) -> tuple[list[Tensors], list[str]]:
+def pick(tree: Tree, key: str | None) -> tuple[list[Tensors], list[str]]:
     """The tensors that the key names, in one group for each part of it between commas; and notes on the choice."""
     dicts, masks = _state_dicts(tree)
     if not dicts:
@@ -25,7 +27,7 @@ def pick(tree: dict[Path, Stored], key: str | None) -> tuple[list[Tensors], list
     chosen = next(iter(dicts)) if chosen is None else chosen
     tensors = {WRAPPERS.sub("", name): stored for name, stored in dicts[chosen].items()}
     tensors |= {f"mask.{WRAPPERS.sub('', name)}": stored for name, stored in masks.items()}
-    groups = []
+    groups: list[Tensors] = []
     for part in parts:
         prefix = WRAPPERS.sub("", f"{part[len(chosen) :] if _starts(part, chosen) else part}..".lstrip(".")).strip(".")
         if not (block := _block(tensors, prefix)):
@@ -50,7 +52,7 @@ def _block(tensors: Tensors, prefix: str) -> dict[str, Stored]:
     return block | {name: stored for name, stored in tensors.items() if tokens(split_key(unmasked(name))[0]) in layers}
 
 
-def _state_dicts(tree: dict[Path, Stored]) -> tuple[dict[str, dict[str, Stored]], dict[str, Stored]]:
+def _state_dicts(tree: Tree) -> tuple[dict[str, dict[str, Stored]], dict[str, Stored]]:
     """The dicts that hold weights, by their dotted paths; and the masks that are kept beside them."""
     dicts: dict[str, dict[str, Stored]] = defaultdict(dict)
     masks = {}

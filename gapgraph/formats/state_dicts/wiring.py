@@ -5,15 +5,17 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gapgraph.errors import NetworkError
 from gapgraph.formats.source import listing
 from gapgraph.formats.state_dicts.layers import Layer, Tokens, natural, numbers, tokens
 
+# A match counts if it ends beyond what all the names share, so that a chain inside a residual block passes.
 NO_CHAIN = {
-    "attention": r"\b(attn|attention|mha|qkv|query|[qkv] proj|gate proj)\b",
-    "a residual network": r"\b(downsample|shortcut|skip|residual|res|resblocks?)\b|\blayer \d+ \d+ conv \d",
+    "attention": r"\b(attn|attention|mha|qkv|query|[qkv] proj|in proj weight) ",
+    "a residual network": r"\b(downsample|shortcut|skip|residual|res|resblocks?)\b|\blayer \d+ \d+(?= conv \d)",
+    "a branching network": r"\b(branch \d+|se|gate proj)\b",
     "a recurrent network": r"\b(lstm|gru|rnn|ih|hh|recurrent)\b",
 }
 EARLY = {"in", "input", "first", "stem", "enc", "encoder", "features", "backbone", "up", "expand", "intermediate"}
@@ -73,11 +75,12 @@ def find_chain(layers: Sequence[Layer], layout: str | None, ordered: bool, fixed
 
 
 def _check_names(layers: Sequence[Layer]) -> None:
-    """Only what the names differ in counts, so that a chain inside a residual block passes."""
-    shared = _shared(min(layers, key=lambda x: natural(x.tokens)), max(layers, key=lambda x: natural(x.tokens)))
+    by_name = sorted(layers, key=lambda layer: natural(layer.tokens))
+    shared = len(" ".join(map(str, by_name[0].tokens[: _shared(by_name[0], by_name[-1])])))
     for layer in layers:
+        words = " ".join(map(str, tokens(layer.name))) + " "
         for kind, pattern in NO_CHAIN.items():
-            if re.search(pattern, " ".join(map(str, layer.tokens[shared:]))):
+            if any(found.end() > shared for found in re.finditer(pattern, words)):
                 raise NoChainError(
                     f"{layer.name!r} looks like part of {kind}, whose wiring a state dict does not hold", by_names=True
                 )
@@ -135,7 +138,8 @@ def _told_orders(links: list[Link]) -> Iterator[list[Link]]:
     """The order of the names' numbers, and that of words like `encoder` and `head`, where either leaves no tie."""
     by_numbers = {numbers(link.layer.tokens): link for link in links if numbers(link.layer.tokens)}
     by_words = {tuple(map(_rank, re.split(r"[./]", link.layer.name))): link for link in links}
-    for ranked in (by_numbers, by_words):
+    rankings: list[dict[Any, Link]] = [by_numbers, by_words]
+    for ranked in rankings:
         if len(ranked) == len(links):
             yield [ranked[rank] for rank in sorted(ranked)]
 
@@ -156,7 +160,13 @@ def _search(links: list[Link]) -> Iterator[list[Link]]:
             yield start
         placed = {link.layer for link in start}
         free = (link for link in reversed(links) if link.layer not in placed and earlier[link.layer] <= placed)
-        starts += [[*start, link] for link in free if _fits([*start[-1:], link])]
+        starts += [[*start, link] for link in free if not start or _follows_plainly(link, start[-1])]
+
+
+def _follows_plainly(link: Link, before: Link) -> bool:
+    """Where only shapes give the order, a narrower input is likelier a parallel branch than a grouped convolution."""
+    groups = link.groups_after(before)
+    return groups == 1 or (groups > 1 and link.shape[1] == 1)
 
 
 def blocks(layers: Sequence[Layer], layout: str | None) -> list[str]:

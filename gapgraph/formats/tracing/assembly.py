@@ -123,11 +123,11 @@ def _edges(tracer: Tracer, home: np.ndarray, factor: np.ndarray, ids: np.ndarray
 def _stage_edges(stage: Stage, home: np.ndarray, factor: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, ...]:
     source, target, weight = stage.source, stage.target, stage.weight
     if (factor[stage.first : stage.first + len(stage.bias)] != 1).any():
-        weight = weight * (factor[target] if stage.count is None else np.abs(factor[target]))
+        weight = weight * (factor[target] if stage.kernels is None else np.abs(factor[target]))
     if not stage.capacity:
         wires = home[source] != home[target]
         source, target, weight = source[wires], target[wires], weight[wires]
-    count = np.broadcast_to(int(stage.capacity > 0), len(weight)) if stage.count is None else stage.count
+    count = np.broadcast_to(int(stage.capacity > 0), len(weight)) if stage.kernels is None else stage.kernels
     return ids[source], ids[target], weight, count
 
 

@@ -72,7 +72,7 @@ def rearranged(signals: Sequence[Signal], move: Callable[..., Iterable[Any]]) ->
     checked(ends[-1:])
     places = [np.arange(end - s.size, end).reshape(s.shape) for s, end in zip(signals, ends, strict=True)]
     pools = [np.concatenate(parts, axis=None) for parts in zip(*(s.parts() for s in signals), strict=True)]
-    return [_from_parts([pool[np.asarray(picked)] for pool in pools]) for picked in move(*places[1:])]
+    return [_from_parts([pool[np.asarray(picked, np.intp)] for pool in pools]) for picked in move(*places[1:])]
 
 
 def _from_parts(parts: list[np.ndarray]) -> Signal:

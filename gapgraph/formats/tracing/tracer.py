@@ -21,7 +21,7 @@ class Stage(NamedTuple):
     source: np.ndarray
     target: np.ndarray
     weight: np.ndarray
-    count: np.ndarray | None = None  # the weights in each kernel, where `weight` holds norms
+    kernels: np.ndarray | None = None  # the weights in each kernel, where `weight` holds norms
     capacity: int = 0  # the weights that each unit has room for; 0 where the edges are mere wiring
     activation: Any = None  # one name or one a unit; None for open sums, which a later stage may absorb
     threshold: Any = 0.0

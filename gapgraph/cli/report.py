@@ -14,6 +14,7 @@ def report(
     out: common.Out = None,
     data: common.Data = None,
     target: common.Target = None,
+    table: common.TableOptions | None = None,
     json: common.Json = False,
     activation: common.Activation = None,
     output: common.Output = None,
@@ -24,7 +25,7 @@ def report(
     common.check_output(out, path, data, target)
     reporting.check_report_name(out)
     net = common.load_network(path, activation, output, key)
-    rows = common.read_rows(data, target, net) if data else None
+    rows = common.read_rows(data, target, net, table) if data else None
     X, y = (None, None) if rows is None else (rows.X, rows.y)
     reporting.report(net, X, y, title=path.name).save(out)
     if json:

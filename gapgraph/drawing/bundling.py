@@ -40,7 +40,8 @@ class Bundle(NamedTuple):
 def bundle_up(colouring: Colouring) -> tuple[list[Block], list[Bundle]]:
     """The blocks from left to right, and the bundles between them. Of very many shortcuts, only the largest."""
     audit, net = colouring.audit, colouring.audit.net
-    blocks, block_of = [], np.zeros(len(net.units), int)
+    blocks: list[Block] = []
+    block_of = np.zeros(len(net.units), int)
     for column, layer in enumerate(members(net, columns(net, _MOST_COLUMNS))):
         for rows in _branches(net, layer):
             block_of[rows] = len(blocks)

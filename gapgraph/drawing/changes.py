@@ -64,7 +64,8 @@ def _panel(name: str, figure: Figure) -> Scene:
     heading = [paragraph(f"{name}: {figure.title}", width, 13, INK, bold=True), paragraph(figure.subtitle, width, 11)]
     footing = [paragraph(figure.alarm, width, 11, ALARM, bold=True), *(paragraph(n, width, 11) for n in figure.notes)]
     lines, boxes, texts = figure.body.flattened()
-    marks = [_in_panel(mark, name.lower()) for mark in (*lines, *boxes)]
+    meant: list[Line | Box] = [*lines, *boxes]
+    marks = [_in_panel(mark, name.lower()) for mark in meant]
     body = Scene(figure.body.width, figure.body.height, [*marks, *texts])
     return stacked([stacked(heading, gap=0), body, stacked(footing, gap=0)], gap=10)
 
@@ -82,7 +83,7 @@ def _common_level(audits: list[Audit]) -> str:
 def training_curves(history: History) -> Figure:
     """Error, edges, units and work, stage by stage."""
     subtitle = (
-        f"{counted(len(history), 'stage')} · {counted(sum(stage.epochs for stage in history), 'epoch')} · "
+        f"{counted(len(history), 'stage')} · {counted(round(sum(stage.epochs for stage in history)), 'epoch')} · "
         f"at most {counted(history.peak_edges, 'edge')} · {brief(history.multiplications)} multiplications"
     )
     return Figure(flow(training_charts(history), 700, gap=30, row_gap=14), "Training history", subtitle)
@@ -98,7 +99,7 @@ def training_charts(history: History, size: tuple[float, float] = (330, 210), un
 
     panels = {
         "Error": series("training", "error") + series("validation", "validation_error", NEGATIVE, "dashed"),
-        "Edges": series("at its end", "edges") + series("at its peak", "peak_edges", NEGATIVE, "dashed"),
+        "Edges": series("end of stage", "edges") + series("peak", "peak_edges", NEGATIVE, "dashed"),
         "Hidden units": series("", "units"),
         "Multiplications": series("", "multiplications"),
     }

@@ -1,6 +1,6 @@
 """One diagram for a network of any size: the choice of layout, and the account of what it leaves out."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -74,7 +74,9 @@ def diagrams_in_step(colourings: Sequence[Colouring], level: str, detail: Detail
     placed = np.isin(
         whole.units.id, np.concatenate([net.units.id[mask] for net, mask in zip(nets, masks, strict=True)])
     )
-    layout, heavy = lay_out(whole, placed, np.arange(whole.n_edges), widest), heavy_weight(whole.edges.weight)
+    lasting = nets[-1].edges.find(whole.edges.source, whole.edges.target) >= 0
+    layout = lay_out(whole, placed, np.arange(whole.n_edges), widest, care=np.where(lasting, 1, 0.002))
+    heavy = heavy_weight(whole.edges.weight)
     return [
         _explained(wiring(colouring, layout, edges, detail, heavy), colouring, detail, layout, edges)
         for colouring, edges in zip(colourings, drawn, strict=True)
@@ -100,7 +102,7 @@ def _explained(
 ) -> Figure:
     figure.notes += _omissions(colouring, drawn, bundled=layout is None)
     if detail.names:
-        figure.notes += names_in_words(colouring.audit.net, layout)
+        figure.notes += names_in_words(colouring.audit.net, layout.roomy if layout else ())
     return headed(figure, colouring.audit)
 
 
@@ -149,14 +151,15 @@ def _omissions(colouring: Colouring, drawn: np.ndarray, bundled: bool) -> list[s
     return [f"Not drawn: {', '.join(filter(None, parts))}."] if any(parts) else []
 
 
-def names_in_words(net: Network, layout: Layout | None = None) -> list[str]:
+def names_in_words(net: Network, labelled: Container[int] = ()) -> list[str]:
     """Notes that list the named units for whose names a diagram has no room."""
     notes = []
     for role, title in (("input", "Inputs"), ("hidden", "Hidden units"), ("output", "Outputs")):
         has_classes = role == "output" and net.encoding.classes is not None
         named = net.units.id[(net.units.role == role) & ((net.units.name != "") | has_classes)].tolist()
-        unlabelled = [unit for unit in named if not (layout and layout.has_room_for_name(unit))]
+        unlabelled = [unit for unit in named if unit not in labelled]
         if unlabelled and (role != "hidden" or len(unlabelled) <= _MOST_NAMED):
+            title = title if len(unlabelled) == len(named) else f"Other {title.lower()}"
             notes.append(f"{title}: {listing(unit_labels(net, unlabelled[:_MOST_NAMED]), len(unlabelled))}")
     return notes
 

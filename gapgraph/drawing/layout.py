@@ -1,6 +1,7 @@
 """Where units stand, and the way that edges take between them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -29,8 +30,10 @@ class Layout:
     def centre(self, unit: int) -> Point:
         return self.x[self.column[unit]], self.y[unit]
 
-    def has_room_for_name(self, unit: int) -> bool:
-        return unit in self.y and self.size[self.column[unit]][1] >= 6.1
+    @cached_property
+    def roomy(self) -> set[int]:
+        """The units that have room for a name beside them."""
+        return {unit for unit, column in self.column.items() if self.size[column][1] >= 6.1}
 
     def route(self, source: int, target: int) -> list[Point]:
         """An edge's points. It bends only between columns, and crosses one only in a lane: never through a unit."""
@@ -50,13 +53,13 @@ class Layout:
         return self.lanes.get((source, target, column)) or self.lanes[source, -1, column]
 
 
-def lay_out(net: Network, units: np.ndarray, edges: np.ndarray, widest: float) -> Layout:
-    """Place the units of a mask, so that the given edges, which join them, cross little."""
+def lay_out(net: Network, units: np.ndarray, edges: np.ndarray, widest: float, care: np.ndarray | float = 1) -> Layout:
+    """Place the units of a mask, so that the given edges cross little, above all the strong and those given `care`."""
     every_column = columns(net)
     rows = np.flatnonzero(units)
     ids, column = net.units.id[rows].tolist(), every_column[rows].tolist()
     weight = np.abs(net.edges.weight[edges]).astype(float)
-    strength = 0.3 + np.minimum(weight / (weight.mean() if weight.any() else 1), 4)
+    strength = care * (0.3 + np.minimum(weight / (weight.mean() if weight.any() else 1), 4))
     seat = np.cumsum(units) - 1
     hops = zip(
         seat[net.source_index[edges]].tolist(), seat[net.target_index[edges]].tolist(), strength.tolist(), strict=True
@@ -71,7 +74,9 @@ def lay_out(net: Network, units: np.ndarray, edges: np.ndarray, widest: float) -
     room = np.where(np.arange(len(at)) < len(rows), 1.0, _LANE)
     needed = np.bincount(at, room, every_column.max() + 1).clip(1)
     fullest = needed.max()
-    height = min(fullest * 46, max(fullest * 11, 470), 800) if fullest <= 80 else 520
+    height = min(fullest * 46, max(fullest * 10, 470)) if fullest <= 82 else 520
+    if np.count_nonzero(~units) > 1:  # more than the bias is set aside, and needs room below
+        height = min(height, 560)
     pitch = np.minimum(height / needed, 64)
     y = np.zeros(len(at))
     for number, step in enumerate(pitch):

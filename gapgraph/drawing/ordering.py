@@ -17,9 +17,9 @@ def order_columns(
     inner = [number for number, units in enumerate(graph.members) if not is_end[units].any()]
     everything = list(range(len(graph.members)))
     best = graph.improved(graph.natural, inner)
-    for movable in (everything[:-1], everything):
+    for movable, enough in ((everything[:-1], 0.9), (everything, 0.75)):
         freer = graph.improved(best, movable)
-        if graph.slant(freer) < 0.9 * graph.slant(best):
+        if graph.slant(freer) < enough * graph.slant(best):
             best, inner = freer, movable
     if max(map(len, graph.members)) <= _MOST_SIFTED:
         for number in (inner + inner[::-1]) * 2:

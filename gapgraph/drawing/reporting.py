@@ -19,7 +19,7 @@ from gapgraph.drawing.changes import training_charts
 from gapgraph.drawing.charts import Series, curves, histogram
 from gapgraph.drawing.colouring import by_liveness
 from gapgraph.drawing.diagram import diagram, finest_level, fitting_level, shape_in_words, size_in_words
-from gapgraph.drawing.grids import image_shape, input_use
+from gapgraph.drawing.inputs_view import image_shape, input_use
 from gapgraph.drawing.page import Figure, page
 from gapgraph.drawing.scene import Scene, writable
 from gapgraph.drawing.style import counted
@@ -209,13 +209,15 @@ def _similarity(audit: Audit, X: Rows) -> str:
 
 def _reduction(audit: Audit, X: Rows, y: ArrayLike | None) -> str:
     from gapgraph.reduction.reducer import reduce
+    from gapgraph.reduction.subject import check_rows
 
     if not audit.hidden:
         return _tag("p", "There is no hidden unit to remove.")
     try:
-        reduction = reduce(audit.net, X, y)
-    except DataError as error:  # too few rows; the rest of the report still stands
-        return _tag("p", f"No curve: {error}")
+        check_rows(np.shape(X)[0])
+    except DataError as error:  # the rest of the report still stands
+        return _tag("p", f"No curve: {error}.")
+    reduction = reduce(audit.net, X, y)
     points = reduction.curve
     units = [point.units for point in points]
     scenes = [

@@ -11,7 +11,9 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from gapgraph.drawing.style import INK
 
@@ -106,7 +108,7 @@ class Scene:
         self._parts.append((part, x, y))
         self.width, self.height = max(self.width, x + part.width), max(self.height, y + part.height)
 
-    def _placed(self, dx: float = 0, dy: float = 0) -> list[Any]:
+    def _placed(self, dx: float = 0, dy: float = 0) -> list[Mark]:
         marks = [mark.moved(dx, dy) for mark in self.marks]
         for part, x, y in self._parts:
             marks += part._placed(dx + x, dy + y)
@@ -115,8 +117,11 @@ class Scene:
     def flattened(self) -> tuple[list[Line], list[Box], list[Text]]:
         """Every mark at its place on the page. The texts are those that are no mark's label."""
         marks = self._placed()
-        lines, boxes, texts = ([mark for mark in marks if type(mark) is kind] for kind in (Line, Box, Text))
-        return lines, boxes, texts
+        return (
+            [mark for mark in marks if isinstance(mark, Line)],
+            [mark for mark in marks if isinstance(mark, Box)],
+            [mark for mark in marks if isinstance(mark, Text)],
+        )
 
 
 def labels(*marks: Line | Box) -> list[Text]:
@@ -143,6 +148,11 @@ def stacked(parts: Iterable[Scene], gap: float = 20) -> Scene:
 
 def rectangle(left: float, top: float, width: float, height: float, fill: str | None, stroke: str | None = None) -> Box:
     return Box(left + width / 2, top + height / 2, width, height, fill, stroke)
+
+
+def cells(colours: np.ndarray, side: float) -> list[Box]:
+    """A square for each entry of a matrix of colours, but for empty ones."""
+    return [rectangle(side * x, side * y, side, side, colours[y, x]) for y, x in np.argwhere(colours != "").tolist()]
 
 
 def straight(*corners: Point) -> list[Point]:

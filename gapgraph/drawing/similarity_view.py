@@ -9,9 +9,8 @@ from gapgraph.analysis.audit import Audit
 from gapgraph.analysis.naming import unit_labels
 from gapgraph.drawing.colouring import DEAD_EDGE, Paint, Tie, by_liveness
 from gapgraph.drawing.diagram import diagram, finest_level
-from gapgraph.drawing.grids import cells
 from gapgraph.drawing.page import Figure, box_key, flow, line_key
-from gapgraph.drawing.scene import Mark, Scene, Text, beside, rectangle, stacked
+from gapgraph.drawing.scene import Mark, Scene, Text, beside, cells, rectangle, stacked
 from gapgraph.drawing.style import (
     DEAD,
     FAINT,

@@ -21,6 +21,7 @@ FAINT = "#e2e5e9"
 FONTS = ("Helvetica", "Arial", "Liberation Sans", "DejaVu Sans")
 DASHES = {"dashed": (5.0, 2.5), "dotted": (1.5, 2.5)}
 
+_LONGEST_NAME = 60
 _RAMP = np.array([[240, 238, 170], [160, 214, 180], [58, 166, 190], [32, 94, 166], [14, 32, 88]])
 
 
@@ -51,9 +52,9 @@ def brief(number: float) -> str:
     return f"{rounded:g}"
 
 
-def clipped(name: str, most: int = 48) -> str:
+def clipped(name: str) -> str:
     """A name that is short enough for a label."""
-    return name if len(name) <= most else name[: most - 1] + "…"
+    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
 
 
 def listing(names: Sequence[str], total: int) -> str:

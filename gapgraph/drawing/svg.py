@@ -27,26 +27,26 @@ def to_svg(frames: Sequence[Scene], durations: Sequence[float] = ()) -> str:
                 f'<g class="frame" display="{"inline" if frame is last else "none"}">',
                 f'<animate attributeName="display" values="{values}" keyTimes="{starts}" calcMode="discrete" '
                 f'dur="{sum(durations):g}s" repeatCount="indefinite"/>',
-                *_marks(frame),
+                *_marks(frame, tips=False),
                 "</g>",
             ]
     return "\n".join([*parts, "</svg>\n"])
 
 
-def _marks(scene: Scene) -> list[str]:
+def _marks(scene: Scene, tips: bool = True) -> list[str]:
     lines, boxes, texts = scene.flattened()
     return [
-        *(_grouped(_line(line), line.meaning) for line in lines),
-        *(_grouped(_box(box), box.meaning) for box in boxes),
+        *(_grouped(_line(line), line.meaning, tips) for line in lines),
+        *(_grouped(_box(box), box.meaning, tips) for box in boxes),
         *map(_text, labels(*lines, *boxes) + texts),
     ]
 
 
-def _grouped(element: str, meaning: Meaning | None) -> str:
+def _grouped(element: str, meaning: Meaning | None, tips: bool) -> str:
     if meaning is None:
         return element
     data = "".join([f' data-{name}="{value}"' for name, value in meaning.data.items()])
-    tip = "<title>{}</title>".format(escape("\n".join(map(writable, meaning.tip)))) if meaning.tip else ""
+    tip = "<title>{}</title>".format(escape("\n".join(map(writable, meaning.tip)))) if tips and meaning.tip else ""
     return f'<g class="{meaning.kind}"{data}>{tip}{element}</g>'
 
 

@@ -10,7 +10,8 @@ from gapgraph.drawing.changes import before_and_after, growth, training_curves
 from gapgraph.drawing.colouring import MEASURES, by_liveness, by_measure
 from gapgraph.drawing.cone_view import cone_figure
 from gapgraph.drawing.diagram import LEVELS, diagram, fitting_level
-from gapgraph.drawing.grids import adjacency, input_use
+from gapgraph.drawing.inputs_view import input_use
+from gapgraph.drawing.matrix_view import adjacency
 from gapgraph.drawing.page import Figure, page
 from gapgraph.drawing.picture import Picture
 from gapgraph.drawing.wiring import Detail

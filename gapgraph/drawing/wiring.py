@@ -104,7 +104,7 @@ def _lines(
 
 def _tie(tie: Tie, layout: Layout) -> Line:
     (x0, y0), (x1, y1) = layout.centre(tie.first), layout.centre(tie.second)
-    bulge = (14 + 0.3 * abs(y1 - y0)) * (1 if tie.paint.style == "solid" else -1)
+    bulge = (40 + 0.3 * abs(y1 - y0)) * (1 if tie.paint.style == "solid" else -1)
     bulge = float(np.clip(bulge, -0.8 * layout.x[1], 0.8 * layout.x[1]))
     points = [(x0, y0), (x0 + bulge, y0), (x1 + bulge, y1), (x1, y1)]
     return Line(points, tie.paint.colour, tie.paint.pen or 1, style=tie.paint.style)
@@ -135,7 +135,7 @@ def _units(
         (x, y), (width, height) = layout.centre(unit), layout.size[layout.column[unit]]
         cut_off = role == "output" and not colouring.audit.live_units[row]
         name = clipped(names[row]) + "  CUT OFF" * cut_off
-        size = min(12, 1.15 * height) * layout.has_room_for_name(unit)
+        size = min(12, 1.15 * height) * (unit in layout.roomy)
         if role in ("hidden", "junction") and not units.name[row]:
             size = 0
         if (

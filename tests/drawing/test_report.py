@@ -174,7 +174,9 @@ def test_a_notebook_gets_a_working_frame(visit):
     assert frame.locator(".edge.lit").count() > 0
 
 
-def test_rows_need_a_network_that_can_run():
+def test_rows_and_labels_that_cannot_be_used_are_refused():
+    with pytest.raises(gg.GapgraphError, match="50"):
+        gg.report(NET, np.ones((50, 5)), [0, 1])
     with pytest.raises(gg.GapgraphError, match="activation"):
         gg.report(gg.Network.random([2, 2, 2], activation="unknown"), np.eye(2))
     with pytest.raises(gg.GapgraphError, match="needs the rows"):

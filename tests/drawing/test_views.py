@@ -84,7 +84,8 @@ def test_the_matrix_has_a_cell_at_each_edge():
     svg = Svg(gg.draw(net, "matrix"))
     first = next(text for text in svg.root.iter("text") if text.text == "input 0")
     places = (
-        np.array([centre(cell) for cell in squares(svg, 24)]) - (float(first.get("x")), float(first.get("y")))
+        np.array([centre(cell) for cell in squares(svg, 24)])
+        - (float(first.get("x")) + 4 - 4.5 * 24, float(first.get("y")))
     ) / 24
     weights = net.edges.source != net.bias
     assert {(round(y), round(x)) for x, y in places} == set(

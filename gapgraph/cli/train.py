@@ -68,8 +68,10 @@ def train(
 
 
 def _model_file(out: Path | None, path: Path, target: str | None) -> Path:
-    if out is None and (out := Path(f"{path.name.partition('.')[0] or 'model'}.gap")).exists():
-        raise FileError(f"{out} exists: give -o another name, or that name to replace it")
+    if out is None:
+        out = Path(f"{path.name.partition('.')[0] or 'model'}.gap")
+        if out.exists():
+            raise FileError(f"{out} exists: give -o another name, or that name to replace it")
     common.check_output(out, path, target)
     if out.suffix.lower() != ".gap":
         raise SettingError(f"-o must end in .gap, not {out.name!r}; `gapgraph convert` then gives other formats")
@@ -92,7 +94,7 @@ def _described(net: Network, data: Dataset) -> Network:
         if names:
             net = net.with_names(names, units)
     fitted = {column.name: column for column in net.encoding.columns or ()}
-    columns = data.header and tuple(fitted.get(name, Column(name, "ignored")) for name in data.header)
+    columns = tuple(fitted.get(name, Column(name, "ignored")) for name in data.header) if data.header else None
     return net.replace(encoding=dataclasses.replace(net.encoding, columns=columns, input_shape=data.input_shape))
 
 

@@ -12,7 +12,7 @@ import scipy.sparse
 
 from gapgraph.data.dataset import Dataset, Request
 from gapgraph.data.source import check_unpacked, read_bytes, reading_as
-from gapgraph.data.tables import from_table
+from gapgraph.data.tables import from_table, split_names
 from gapgraph.errors import FileError
 from gapgraph.graph.table_encoding import find_columns
 
@@ -54,7 +54,8 @@ def read_arff(text: str, request: Request) -> Dataset:
         return from_table(frame, request, targets, typed=True)
     if request.input_names():
         inputs = find_columns(request.input_names(), names)
-    inputs = [at for at in inputs if at not in set(find_columns(request.ignore, names))] if request.ignore else inputs
+    ignored = set(find_columns(split_names(request.ignore, names), names))
+    inputs = [at for at in inputs if at not in ignored]
     if not labels or (request.net and not request.targets and cells.missing(labels)):
         y = None  # Weka marks rows to predict with "?"
     elif cells.missing(labels):
@@ -97,7 +98,7 @@ def _label_places(relation: str, names: list[str], request: Request) -> tuple[li
     """Where the targets are, and whether they come from a list of labels."""
     path, net, targets = request.path, request.net, request.targets
     if targets and not targets[0].lower().endswith(".xml"):
-        return find_columns(targets, names), False
+        return find_columns(split_names(targets, names), names), False
     stem = re.sub(r"([-_.]?(train|test|valid\w*|tra|tst))?\.arff(\.\w+)?$", "", path.name, flags=re.IGNORECASE)
     beside = (file for file in (path.with_suffix(".xml"), path.with_name(f"{stem}.xml")) if file.is_file())
     if listing := Path(targets[0]).expanduser() if targets else next(beside, None):

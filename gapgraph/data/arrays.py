@@ -42,7 +42,7 @@ def read_npz(content: bytes, request: Request) -> Dataset:
         if {"format", "shape", "data"} <= set(names):
             return _dataset(_read_sparse(content, path), _read_labels(Path(target)) if target else None, path)
         rows = request.sheet or _usual(ROW_NAMES, names) or (names[0] if len(names) == 1 else None)
-        if rows not in names:
+        if rows is None or rows not in names:
             raise DataError(f"which array of {path} holds the rows? Give --sheet one of: {', '.join(names)}")
         target = target or _usual([re.sub("^x", "y", rows.lower())] if "_" in rows[:2] else TARGET_NAMES, names)
         if len(archive.files) > 2:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gapgraph.data.dataset import Dataset, Request
-from gapgraph.data.header import TOP_ROWS, column_names, count_wanted, find_header, wanted_names
+from gapgraph.data.header import TOP_ROWS, column_names, count_wanted, find_header, top_rows, wanted_names
 from gapgraph.data.source import reading_as
 from gapgraph.data.tables import from_table, text_columns
 from gapgraph.errors import FileError
@@ -50,7 +50,7 @@ def _is_filled(fields: Sequence[str]) -> bool:
 def _fit(text: bytes, separator: str, wanted: set[str]) -> tuple[int, float]:
     """How well a separator suits the top rows: the expected names that it finds, then the share of equal rows."""
     try:
-        rows = [fields for _, fields in islice(_records(text, separator), TOP_ROWS) if _is_filled(fields)]
+        rows = list(filter(_is_filled, top_rows(fields for _, fields in _records(text, separator))))
     except csv.Error:
         return -1, 0
     if not rows:
@@ -68,11 +68,11 @@ class _Table:
 
     def __init__(self, text: bytes, separator: str, request: Request) -> None:
         self.text, self.separator, self.request = text, separator, request
-        top = [fields for _, fields in islice(_records(text, separator), TOP_ROWS)]
+        top = top_rows(fields for _, fields in _records(text, separator))
         if not any(map(_is_filled, top)):
             raise FileError(f"{request.path} has no table in its first {TOP_ROWS} rows")
         header, self.start = find_header(top, request)
-        n_records = self.start + max(TOP_ROWS, SAMPLE_CELLS // max(map(len, top)))
+        n_records = self.start + max(len(top), SAMPLE_CELLS // max(map(len, top)))
         records = list(islice(_records(text, separator), n_records))
         while self.start < len(records) and not _is_filled(records[self.start][1]):
             self.start += 1  # pandas takes its width from the first row

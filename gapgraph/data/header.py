@@ -1,7 +1,8 @@
 """Finding a table's header among titles, notes and empty rows."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from gapgraph.data.dataset import Request
 from gapgraph.graph import cells
@@ -9,6 +10,16 @@ from gapgraph.graph.cells import is_number
 
 TOP_ROWS = 60  # the header is among these
 Row = Sequence[str]
+
+
+def top_rows(rows: Iterable[Row]) -> list[Row]:
+    """The rows that may hold the header. A very wide table shows its layout in fewer."""
+    top, n_cells = [], 0
+    for row in islice(rows, TOP_ROWS):
+        top.append(row)
+        if (n_cells := n_cells + len(row)) > 20_000 and len(top) >= 10:
+            break
+    return top
 
 
 def wanted_names(request: Request) -> set[str]:
@@ -24,7 +35,7 @@ def count_wanted(row: Row, wanted: set[str]) -> int:
 
 def find_header(rows: Sequence[Row], request: Request) -> tuple[list[str] | None, int]:
     """The header, or None if the table has none, and the place of the row where the data starts."""
-    filled = [{place for place, cell in enumerate(row) if cell.strip()} for row in rows[:TOP_ROWS]]
+    filled = [{place for place, cell in enumerate(row) if cell.strip()} for row in rows]
     sizes = sorted(len(places) for places in filled if places)
     usual = Counter(reversed(sizes)).most_common(1)[0][0]  # of a tie, the widest
     wide = [at for at, places in enumerate(filled) if 2 * len(places) > usual]

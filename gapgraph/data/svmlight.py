@@ -21,7 +21,7 @@ def read_svmlight(text: str, request: Request) -> Dataset:
     if request.targets:
         raise SettingError(f"{request.path} has its labels at the start of each line: leave out --target")
     if sizes := SIZES.match(text):
-        return _read_extreme(text[sizes.end() :], *map(int, sizes.groups()), request.path)
+        return _read_extreme(text[sizes.end() :], request.path, *map(int, sizes.groups()))
     X, labels = _parse(text, request.path, first_line=1)
     first = _first_index(X, request)
     X = X[:, first:]
@@ -36,7 +36,7 @@ def read_svmlight(text: str, request: Request) -> Dataset:
     return Dataset(X, _targets(labels, request), input_names=names)
 
 
-def _read_extreme(text: str, n_rows: int, n_inputs: int, n_labels: int, path: Path) -> Dataset:
+def _read_extreme(text: str, path: Path, n_rows: int, n_inputs: int, n_labels: int) -> Dataset:
     lines = text.removesuffix("\n").split("\n")
     filled = [line for line in lines if line.strip()]
     # An empty line is a row without labels or features, unless the rows add up without it.

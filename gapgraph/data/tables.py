@@ -20,14 +20,17 @@ TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?|average:?|mean:?"
 def text_columns(names: Sequence[str], request: Request, targets: bool = False) -> set[int]:
     """The places of the columns to keep as typed, or else those of the targets."""
     if targets:
-        wanted = _split(request.targets, names)
+        wanted = split_names(request.targets, names)
     else:
         fitted = request.net and request.net.encoding.columns
-        wanted = [*_split(request.categories, names), *(column.name for column in fitted or () if column.categories)]
+        wanted = [
+            *split_names(request.categories, names),
+            *(column.name for column in fitted or () if column.categories),
+        ]
     return {place for places in matches(wanted, names) for place in places}
 
 
-def _split(given: Sequence[str], names: Sequence[str]) -> list[str]:
+def split_names(given: Sequence[str], names: Sequence[str]) -> list[str]:
     """Names may come with commas between them, unless a column is called just that."""
     found = matches(given, names)
     return [part for name, places in zip(given, found, strict=True) for part in ([name] if places else name.split(","))]
@@ -45,7 +48,7 @@ def from_table(
         frame = _matched_by_position(frame, request.net.encoding.columns, targets, request)
     names = frame.columns.tolist()
     target_places, ignored, declared = (
-        find_columns(_split(given, names), names) for given in (targets, request.ignore, request.categories)
+        find_columns(split_names(given, names), names) for given in (targets, request.ignore, request.categories)
     )
     declared += [place for place, kind in enumerate(frame.dtypes) if typed and isinstance(kind, pd.CategoricalDtype)]
     y: Any = None
@@ -59,7 +62,13 @@ def from_table(
         name: _input(frame.iloc[:, place], place in declared, decimal, fitted.get(name), request)
         for name, place in places.items()
     }
+    if gaps := [name for name, column in fitted.items() if _has_new_gaps(X.get(name), column)]:
+        request.notes.append(f"empty cells in {listing(gaps, 3)} count as average")
     return Dataset(pd.DataFrame(X, frame.index, copy=False), y, header=tuple(names))
+
+
+def _has_new_gaps(given: Any, column: Column) -> bool:
+    return column.width > 0 and not column.flags_missing and "" not in column.categories and given.hasnans
 
 
 def _is_empty(column: pd.Series) -> np.ndarray:
@@ -109,7 +118,7 @@ def _matched_by_position(
         if not _is_reworded(frame, layout):
             return frame
         request.notes.append("matched the columns by position: their names differ, but their order and values agree")
-    kept = {place for places in matches(_split(targets, names), names) for place in places}
+    kept = {place for places in matches(split_names(targets, names), names) for place in places}
     renamed = [names[at] if at in kept and not column.width else column.name for at, column in enumerate(layout)]
     return frame.set_axis(renamed, axis=1)
 
@@ -195,13 +204,13 @@ def _target(column: pd.Series, declared: bool, decimal: str | None, request: Req
         return column
     if declared:
         return _as_labels(column, request).astype("category")
-    if (values := cells.as_numbers(column, decimal)) is None:
+    if (numbers := cells.as_numbers(column, decimal)) is None:
         return _as_labels(column, request)
     texts = [str(cell).strip() for cell in cells.unique(column)]
     if _are_labels(texts):
         return _as_labels(column, request)
     whole = all(re.fullmatch(r"[+-]?\d{1,15}", text) or cells.is_missing(text) for text in texts)
-    return pd.Series(values, column.index, name=column.name).astype("Int64" if whole else np.float64)
+    return pd.Series(numbers, column.index, name=column.name).astype("Int64" if whole else np.float64)
 
 
 def _are_labels(texts: list[str]) -> bool:

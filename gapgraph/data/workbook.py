@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from gapgraph.data.dataset import Dataset, Request
-from gapgraph.data.header import TOP_ROWS, column_names, count_wanted, find_header, wanted_names
+from gapgraph.data.header import TOP_ROWS, column_names, count_wanted, find_header, top_rows, wanted_names
 from gapgraph.data.source import check_unpacked, reading_as
 from gapgraph.data.tables import from_table
 from gapgraph.errors import DataError, FileError, import_extra
@@ -33,7 +33,7 @@ def read_xlsx(content: bytes, request: Request) -> Dataset:
         if formulas:
             results = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)[sheet.title]
             rows = [[_result(cell, formulas, request) for cell in row] for row in _rows(results, len(content), request)]
-    top = [_texts(row) for row in rows[:TOP_ROWS]]
+    top = top_rows(map(_texts, rows))
     if not any(map(any, top)):
         raise FileError(f"{request.path} has no table in the first {TOP_ROWS} rows of the sheet {sheet.title!r}")
     header, start = find_header(top, request)
@@ -75,7 +75,7 @@ def _pick_sheet(sheets: list[Any], request: Request) -> Any:
     wanted = wanted_names(request)
 
     def promise(sheet: Any) -> tuple[bool, int, int]:
-        top = [_texts(cell.value for cell in row) for row in islice(_rows(sheet, 0, request), TOP_ROWS)]
+        top = top_rows(_texts(cell.value for cell in row) for row in _rows(sheet, 0, request))
         found = max((count_wanted(row, wanted) for row in top), default=0)
         return sheet.sheet_state == "visible", found, sum(map(bool, (cell for row in top for cell in row)))
 

@@ -29,6 +29,7 @@ NUMBER = {
     )
     for mark, other in (".,", ",.")
 }
+PLAIN_NUMBER = re.compile(r"-?\d+(\.(?!\d{3}$)\d+)?", re.ASCII)  # the usual case; 1.234 may be thousands
 DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|(?P<either>\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)"
     r"|\d\d?\.?[ -][a-z]{3,9}\.?[ -]\d{4}|[a-z]{3,9}\.? \d\d?, \d{4})([ t]\d\d?:\d\d.*)?",
@@ -70,7 +71,7 @@ def tally(texts: Iterable[str], counts: Iterable[int]) -> Counter[str]:
 
 def is_missing(cell: object) -> bool:
     """Whether the cell stands for no value, in a column of numbers or dates."""
-    return folded(cell) in MISSING_WORDS
+    return not str(cell)[-1:].isdigit() and folded(cell) in MISSING_WORDS
 
 
 def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
@@ -105,9 +106,11 @@ def readings(cell: object) -> tuple[float, float]:
     """The cell's value if the decimal mark is a point, and if it is a comma; NaN where it would be no number."""
     if isinstance(cell, Real):
         return float(cell), float(cell)
+    if isinstance(cell, str) and (plain := PLAIN_NUMBER.fullmatch(cell)):
+        return float(cell), np.nan if plain[1] else float(cell)
     text, factor = folded(cell).replace("\u2212", "-"), 1.0
-    if text in NUMBER_WORDS or (text.isascii() and text.isdecimal()):
-        return (NUMBER_WORDS[text] if text in NUMBER_WORDS else float(text),) * 2
+    if text in NUMBER_WORDS:
+        return NUMBER_WORDS[text], NUMBER_WORDS[text]
     if text[:1] + text[-1:] == "()" or text.endswith("-"):  # negative, as accountants write it
         text, factor = text.removeprefix("(")[:-1], -1.0
     if text.endswith("%"):
@@ -155,6 +158,8 @@ def numbers(column: pd.Series, decimal: str | None = None) -> tuple[np.ndarray, 
 
 def as_numbers(column: pd.Series, decimal: str | None = None) -> np.ndarray | None:
     """The column's values if it holds numbers, and None if it holds text. Numbers with a few slips are refused."""
+    if column.dtype.kind in "biuf":
+        return numbers(column)[0]
     sample = Counter(map(str, column.iloc[:: max(1, len(column) // 200)].dropna().tolist()))
     filled = {cell: count for cell, count in sample.items() if not is_missing(cell)}
     if 4 * sum(count for cell, count in filled.items() if not is_number(cell)) > 3 * sum(filled.values()) > 0:

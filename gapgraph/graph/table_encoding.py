@@ -52,6 +52,8 @@ def listing(names: Sequence[object], most: int = 12) -> str:
 
 def matches(wanted: Sequence[str], names: Sequence[object]) -> list[list[int]]:
     """For each wanted name, the places of those spelled the same, or failing that the same but for case and spaces."""
+    if not wanted:
+        return []
     exact, alike, taken = defaultdict(list), defaultdict(list), set(wanted)
     for place, name in enumerate(names):
         exact[str(name)].append(place)
@@ -135,7 +137,7 @@ def category_places(values: Sequence[object], categories: Sequence[object]) -> n
         known: dict[Hashable, int] = {}
         for place, category in enumerate(categories):
             known[key(category)] = -1 if key(category) in known else place
-        places[open_places] = [known.get(key(values[at]), -1) for at in open_places]
+        places[open_places] = [known.get(key(values[at]), -1) for at in open_places.tolist()]
     return places
 
 

@@ -1,8 +1,9 @@
 """What all topics share: fair timing, and the rows of the one table."""
 
 import os
+import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,3 +52,10 @@ def duration(seconds: float) -> str:
 def public_data() -> Path | None:
     """The folder of public data sets and networks; cases that need it are left out without it."""
     return Path(os.environ["GAPGRAPH_DATA"]) if "GAPGRAPH_DATA" in os.environ else None
+
+
+def geometric_mean(case: str, cases: Sequence[Row], at_least: float) -> Row:
+    """One row that sums up the ratios of several."""
+    ratios = [row.ratio for row in cases if row.ratio is not None]
+    mean, spread = statistics.geometric_mean(ratios), f"{min(ratios):.2f} to {max(ratios):.2f}"
+    return Row(f"**{case}: geometric mean of {len(ratios)}**", "", spread, mean, f"{at_least:.3g}x", mean >= at_least)

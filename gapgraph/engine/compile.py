@@ -13,6 +13,7 @@ import numpy as np
 # Not fastmath=True, which assumes that no NaN exists and so removes the checks for one.
 _NUMERIC = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "_nrt": False}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_CHECKING = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
 _WORTH_LOADING_NUMBA = 50_000  # array length at which the interpreter takes longer than numba's import
 
 
@@ -20,7 +21,7 @@ _WORTH_LOADING_NUMBA = 50_000  # array length at which the interpreter takes lon
 def _engine_version() -> str:
     """numba's cache misses a change to a callee in another file, so the engine's sources go into every key."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    return f"{zlib.crc32(sources + os.environ.get('NUMBA_BOUNDSCHECK', '').encode()):08x}"
+    return f"{zlib.crc32(sources, _CHECKING):08x}"
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -35,22 +36,40 @@ def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a numeric function. It cannot allocate, which spares it all reference counting."""
-    return _compile(function, **_NUMERIC)
+    """Compile a numeric function that Python calls. It cannot allocate, which spares it all reference counting.
+
+    Every call must pass the same types. Only NUMBA_BOUNDSCHECK checks that: it takes longer than a small prediction.
+    """
+    import numba
+
+    compiled, entry = _compile(function, **_NUMERIC), None
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        nonlocal entry
+        if entry is None or _CHECKING:
+            entry = compiled.compile(tuple(map(numba.typeof, args)))
+            assert len(compiled.signatures) == 1, compiled.signatures
+        return entry(*args)
+
+    return call
 
 
-def part(function: Callable[..., Any]) -> Callable[..., Any]:
+def part(function: Callable[..., Any], inlined: bool = False) -> Any:
     """Compile a function that only kernels call. It needs no cache of its own, and no way in from Python.
 
     An `int` argument is cast to int64 and a `float` to float32, or numba would compile a copy for each constant.
     """
     import numba
 
-    compiled = numba.njit(function, **_OPTIONS, **_NUMERIC, no_cpython_wrapper=True)
+    compiled = numba.njit(function, **_OPTIONS, **_NUMERIC, no_cpython_wrapper=True, forceinline=inlined)
     scalars = [{int: numba.int64, float: numba.float32}.get(hint) for hint in function.__annotations__.values()]
     resolve = compiled.get_call_template
     compiled.get_call_template = lambda args, named: resolve([scalars[n] or arg for n, arg in enumerate(args)], named)
     return compiled
+
+
+inlined_part = functools.partial(part, inlined=True)
 
 
 def graph_loop(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from llvmlite.binding import get_host_cpu_features
@@ -17,14 +17,9 @@ from gapgraph.engine.threads import scratch
 from gapgraph.engine.tiles import PACK, Cells, cells_of, encode_run
 
 PRODUCTS_PER_CYCLE = 26 if get_host_cpu_features().get("avx512f") else 14
+TOO_SMALL_FOR_THREADS = 400_000  # products; BLAS runs such a job on one thread, whatever it is told
 _MOST_CELLS = 2**22  # in one layer's values at a time
 _setting_threads = threading.Lock()
-
-
-class Layer(NamedTuple):
-    weights: np.ndarray  # (sources, targets)
-    biases: np.ndarray
-    setting: tuple[int, float, float]  # the activation's kind and parameter, and the threshold
 
 
 def chain_of(graph: Graph, layer: np.ndarray) -> list[np.ndarray] | None:
@@ -47,38 +42,35 @@ def _edges_from(graph: Graph, units: np.ndarray) -> np.ndarray:
     return np.arange(counts.sum()) + (graph.start[units] - np.cumsum(counts) + counts).repeat(counts)
 
 
-def layers_of(graph: Graph, chain: list[np.ndarray]) -> list[Layer]:
-    place, biases = np.zeros(len(graph.depth), np.int64), np.zeros(len(graph.depth), np.float32)
-    from_bias = _edges_from(graph, np.array([graph.bias]))
-    biases[graph.target[from_bias]] = graph.weight[from_bias]
-    layers = []
-    for sources, targets in pairwise(chain):
-        place[targets], edges = np.arange(len(targets)), _edges_from(graph, sources)
-        weights = np.zeros((len(sources), len(targets)), np.float32)
-        rows = np.arange(len(sources)).repeat(graph.start[sources + 1] - graph.start[sources])
-        weights[rows, place[graph.target[edges]]] = graph.weight[edges]
-        setting = *activation_code(graph.activation[targets[0]]), float(graph.threshold[targets[0]])
-        layers.append(Layer(weights, biases[targets], setting))
-    return layers
+class Chain:
+    def __init__(self, graph: Graph, units: list[np.ndarray], inputs: Columns, ends_in_softmax: bool) -> None:
+        self._inputs, self._layers, self._widest = inputs, [], max(map(len, units))
+        place, biases = np.zeros(len(graph.depth), np.int64), np.zeros(len(graph.depth), np.float32)
+        from_bias = _edges_from(graph, np.array([graph.bias]))
+        biases[graph.target[from_bias]] = graph.weight[from_bias]
+        for sources, targets in pairwise(units):
+            place[targets], edges = np.arange(len(targets)), _edges_from(graph, sources)
+            weights = np.zeros((len(sources), len(targets)), np.float32)
+            rows = np.arange(len(sources)).repeat(graph.start[sources + 1] - graph.start[sources])
+            weights[rows, place[graph.target[edges]]] = graph.weight[edges]
+            activation = *activation_code(graph.activation[targets[0]]), float(graph.threshold[targets[0]])
+            self._layers.append((weights, (biases[targets], *activation, ends_in_softmax and targets is units[-1])))
 
-
-def run_layers(layers: list[Layer], inputs: Columns, X: np.ndarray, across: bool) -> tuple[np.ndarray, bool]:
-    """The outputs, through a softmax if `across`, and whether all of X was finite."""
-    widest = max(X.shape[1], *(len(layer.biases) for layer in layers))
-    at_once = max(1, min(len(X), _MOST_CELLS // widest))
-    half = (at_once * widest // PACK + 2) * PACK
-    memory, cells, alarm = scratch(2 * half), cells_of(X), 0.0
-    out = np.empty((len(X), len(layers[-1].biases)), np.float32)
-    for first in range(0, len(X), at_once):
-        n_rows = min(at_once, len(X) - first)
-        values = memory[: n_rows * X.shape[1]].reshape((n_rows, -1), order="C" if cells.column_step == 1 else "F")
-        alarm += _encode(cells, inputs, first, n_rows, memory)
-        for number, (weights, biases, setting) in enumerate(layers):
-            room = memory[half:] if number % 2 == 0 else memory
-            values = np.dot(values, weights, room[: n_rows * len(biases)].reshape(n_rows, -1))
-            _finish(room, n_rows, biases, *setting, across and number == len(layers) - 1)
-        out[first : first + n_rows] = values
-    return out, not alarm
+    def run(self, X: np.ndarray) -> tuple[np.ndarray, bool]:
+        """The outputs, and whether all of X was finite."""
+        at_once = max(1, min(len(X), _MOST_CELLS // self._widest))
+        rooms, cells, alarm = scratch(2, (at_once * self._widest // PACK + 2) * PACK), cells_of(X), 0.0
+        out = np.empty((len(X), self._layers[-1][0].shape[1]), np.float32)
+        for first in range(0, len(X), at_once):
+            n_rows, (used, room) = min(at_once, len(X) - first), rooms
+            alarm += _encode(cells, self._inputs, first, n_rows, used)
+            values = used[: n_rows * X.shape[1]].reshape((n_rows, -1), order="C" if cells.column_step == 1 else "F")
+            for weights, finish in self._layers:
+                values = np.dot(values, weights, np.ndarray((n_rows, weights.shape[1]), np.float32, room))
+                _finish(room, n_rows, *finish)
+                used, room = room, used
+            out[first : first + n_rows] = values
+        return out, not alarm
 
 
 @kernel

@@ -10,12 +10,13 @@ from functools import partial
 import numpy as np
 
 from gapgraph.engine.activations import ACTIVATIONS
-from gapgraph.engine.compile import part
-from gapgraph.engine.lanes import Lanes, first_lanes, load, splat, store
+from gapgraph.engine.compile import inlined_part, part
+from gapgraph.engine.lanes import Lanes, load, splat, store
 from gapgraph.engine.plan import BIAS, SPARE, Columns, Plan
 from gapgraph.engine.terms import Term, switched, vectorised
 from gapgraph.engine.tiles import PACK, Cells, Tile, encoded, fill, load_rows
 
+_RELU = list(ACTIVATIONS).index("relu")
 NOISE = 4096  # dropout reads its factors from a table of this length, plus one tile's width
 
 
@@ -114,11 +115,22 @@ def activate(
     values: np.ndarray, slopes: np.ndarray, first: int, stop: int, kind: int, parameter: float, threshold: float
 ) -> None:
     """Turn a run of sums into values. The arrays must reach a pack beyond it; values there are kept, slopes not."""
+    beyond = load(values, stop, splat(0, PACK))
+    if kind == _RELU and not threshold:  # constants let the compiler strip the loop bare
+        _activate_packs(values, slopes, first, stop, _RELU, 0, 0)
+    else:
+        _activate_packs(values, slopes, first, stop, kind, parameter, threshold)
+    store(values, stop, beyond)
+
+
+@inlined_part
+def _activate_packs(
+    values: np.ndarray, slopes: np.ndarray, first: int, stop: int, kind: int, parameter: float, threshold: float
+) -> None:
     parameters, thresholds = splat(parameter, PACK), splat(threshold, PACK)
     for at in range(first, stop, PACK):
-        sums = load(values, at, parameters)
-        value, slope = _value_and_slope(kind, (sums, parameters, thresholds))
-        store(values, at, value if at + PACK <= stop else first_lanes(stop - at, value, sums))
+        value, slope = _value_and_slope(kind, (load(values, at, parameters), parameters, thresholds))
+        store(values, at, value)
         if len(slopes):
             store(slopes, at, slope)
 

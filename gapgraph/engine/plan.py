@@ -24,7 +24,7 @@ STEP = np.dtype(
 SEGMENT = np.dtype([(name, np.uint32) for name in ("slot", "first", "stop", "resumes")])
 
 _LONGEST_STEP = 512  # its sums stay in the second-level cache
-_SOURCES_IN_CACHE = 96  # slots of the widest tile that the first-level cache holds with room to spare
+_SOURCES_IN_CACHE = (1024, 104)  # slots of the widest tile that the second and the first level of cache hold
 _SHORTEST_SEGMENT = 6  # below this mean length, resuming sums costs more than the cache saves
 
 
@@ -129,9 +129,11 @@ def _segments(steps: np.ndarray, source: np.ndarray, target: np.ndarray, spreads
     sizes = steps["stop"] - steps["first"]
     step_of = np.concatenate([np.zeros(steps["first"][0], int), np.arange(len(steps)).repeat(sizes)])
     lowest, highest, n_edges = _sources_of_steps(source, target, step_of, len(steps))
-    passes = np.maximum(highest - lowest, 0) // _SOURCES_IN_CACHE + 1
-    passes[(n_edges < _SHORTEST_SEGMENT * passes * sizes) | (sizes < 8)] = 1
-    pass_length = np.maximum(highest - lowest, 0) // passes + 1
+    span, passes = np.maximum(highest - lowest, 0), np.ones(len(steps), int)
+    for sources in _SOURCES_IN_CACHE:
+        needed = span // sources + 1
+        passes = np.where((n_edges >= _SHORTEST_SEGMENT * needed * sizes) & (sizes >= 8), needed, passes)
+    pass_length = span // passes + 1
     bounds = np.concatenate([[0], np.cumsum(passes * sizes)])
     key = _segment_of_edges(source, target, step_of, bounds[:-1] - steps["first"], lowest, pass_length, sizes)
     step = np.arange(len(steps)).repeat(passes * sizes)

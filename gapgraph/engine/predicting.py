@@ -13,6 +13,7 @@ from gapgraph.engine.tiles import Cells, carve, unload_rows
 
 class Readout(NamedTuple):
     slots: np.ndarray  # padded to whole blocks
+    n_columns: int
     n_softmax: int  # the last slots, which go through a softmax first
     slopes: bool  # instead of values
 
@@ -28,14 +29,15 @@ def predict(
     width: int,
     sizes: tuple[int, int],
     memory: np.ndarray,
+    thread: int,
     taken: np.ndarray,
 ) -> float:
     """Fill the rows of `out` that no other thread takes first. Gives NaN if an input is not finite, else 0."""
-    tile, alarm = carve(memory, sizes, 1 + readout.slopes), 0.0
+    tile, alarm = carve(memory[thread], sizes, 1 + readout.slopes), 0.0
     first = fetch_and_add(taken, 0, width)
     while first < len(out):
         rows = order[first : first + width]
-        alarm += forward(plan, inputs, X, rows, memory[:0], 0, tile, width)
+        alarm += forward(plan, inputs, X, rows, tile.live[:0], 0, tile, width)
         if readout.n_softmax:
             softmax(tile.values, (len(plan.unit) - readout.n_softmax) * width, len(plan.unit) * width, width)
         plane = tile.slopes if readout.slopes else tile.values

@@ -1,6 +1,7 @@
 """A plan with its inputs, and the choice of how wide a tile and how many threads a job is worth."""
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,10 +11,16 @@ from gapgraph.engine.threads import in_threads, scratch
 from gapgraph.engine.tiles import cells_of, tile_memory, tile_sizes
 
 # Rough processor cycles of a forward pass, by the tile's width: for an edge, and for a slot.
-_CYCLES = {1: (1.8, 3), 16: (2.5, 15), 32: (4, 25), 64: (6, 45)}
+_CYCLES = {1: (1.8, 10), 16: (2.5, 15), 32: (4, 25), 64: (6.5, 40)}
 _USUALLY_ACTIVE = 0.7  # the share of edges whose source is not silent, for a dense row
 _WORTH_A_THREAD = 600_000  # cycles
 _PROBED_ROWS = 8
+
+
+class Choice(NamedTuple):
+    n_rows: int
+    width: int
+    cycles: float
 
 
 class Program:
@@ -22,49 +29,45 @@ class Program:
     def __init__(self, graph: Graph, slotted: np.ndarray, shift: np.ndarray | None, scale: np.ndarray | None) -> None:
         self.plan, self.slot = make_plan(graph, slotted)
         self.inputs = columns(self.slot[graph.inputs], shift, scale)
-        self._n_slots, self._n_pulled = len(self.plan.unit), len(self.plan.pull_edge)
+        self.n_slots, self._n_pulled = len(self.plan.unit), len(self.plan.pull_edge)
         self._n_loose = len(self.plan.weight) - self._n_pulled
-        self._choices: dict[int, tuple[int, float]] = {}
+        self._last_choice = Choice(-1, 0, 0)
 
-    def readout(self, units: np.ndarray, n_softmax: int = 0, slopes: bool = False) -> Readout:
-        return Readout(columns(self.slot[units]).slot, n_softmax, slopes)
+    def readout(self, units: np.ndarray, n_softmax: int = 0) -> Readout:
+        return Readout(columns(self.slot[units]).slot, len(units), n_softmax, False)
 
-    def sizes(self, n_columns: int, width: int) -> tuple[int, int]:
-        """Of a tile whose rows, in or out, have up to `n_columns` columns."""
-        return tile_sizes(self._n_slots, n_columns, width)
-
-    def choose(self, X: Any, n_rows: int) -> tuple[int, float]:
+    def choose(self, X: Any, n_rows: int) -> Choice:
         """The quickest width of tile for `n_rows` rows like those of X, and the cycles that they then take."""
         if isinstance(X, np.ndarray):
-            if n_rows not in self._choices:
-                self._choices = {n_rows: self._quickest(n_rows, _USUALLY_ACTIVE, X.shape[1])}
-            return self._choices.get(n_rows) or self.choose(X, n_rows)
-        worth_asking = X.shape[0] > 16 * _PROBED_ROWS and self._n_pulled > 32 * self._n_slots
+            choice = self._last_choice
+            if choice.n_rows != n_rows:
+                choice = self._last_choice = self._quickest(n_rows, _USUALLY_ACTIVE, X.shape[1])
+            return choice
+        worth_asking = X.shape[0] > 64 * _PROBED_ROWS and self._n_pulled > 64 * self.n_slots
         per_row = X.nnz / max(X.shape[0], 1) * (10 + 2 * self._n_loose / X.shape[1])
         return self._quickest(n_rows, self._active_share(X) if worth_asking else _USUALLY_ACTIVE, per_row)
 
-    def _quickest(self, n_rows: int, active: float, per_row: float) -> tuple[int, float]:
+    def _quickest(self, n_rows: int, active: float, per_row: float) -> Choice:
         cycles = {
-            width: -(-n_rows // width) * (edge * self._n_pulled * (active if width == 1 else 1) + slot * self._n_slots)
+            width: -(-n_rows // width) * (edge * self._n_pulled * (active if width == 1 else 1) + slot * self.n_slots)
             for width, (edge, slot) in _CYCLES.items()
         }
         width = min(cycles, key=cycles.__getitem__)
-        return width, cycles[width] + n_rows * per_row
+        return Choice(n_rows, width, cycles[width] + n_rows * per_row)
 
     def _active_share(self, X: Any) -> float:
         """Of the edges between slots, the share whose source is not silent, on a few rows."""
-        units, rows = self.plan.unit[BIAS:], X[:: X.shape[0] // _PROBED_ROWS]
-        values, _ = self.run(rows, self.readout(units), len(units), threads=1)
+        units = self.plan.unit[BIAS:]
+        values, _ = self.run(X[:: X.shape[0] // _PROBED_ROWS], self.readout(units), threads=1)
         return float((values != 0).mean(axis=0) @ np.diff(self.plan.start)[units]) / self._n_pulled
 
-    def run(self, X: Any, readout: Readout, n_columns: int, threads: int) -> tuple[np.ndarray, bool]:
+    def run(self, X: Any, readout: Readout, threads: int) -> tuple[np.ndarray, bool]:
         """The slots that are read out, as (rows, columns), and whether all of X was finite."""
-        n_rows = X.shape[0]
-        width, cycles = self.choose(X, n_rows)
-        threads = max(1, min(threads, -(-n_rows // width), int(cycles / _WORTH_A_THREAD)))
-        out, sizes = np.empty((n_rows, n_columns), np.float32), self.sizes(max(n_columns, X.shape[1]), width)
-        each = tile_memory(sizes, 1 + readout.slopes)
-        memory = scratch(threads * each)
+        n_rows, width, cycles = self.choose(X, X.shape[0])
+        if threads > 1:
+            threads = max(1, min(threads, -(-n_rows // width), int(cycles / _WORTH_A_THREAD)))
+        out = np.empty((n_rows, readout.n_columns), np.float32)
+        sizes = tile_sizes(self.n_slots, max(readout.n_columns, X.shape[1]), width)
         job = self.plan, self.inputs, cells_of(X), np.arange(n_rows), readout, out, width, sizes
-        alarms = in_threads(lambda number, taken: predict(*job, memory[number * each :], taken), threads)
-        return out, not any(alarms)
+        memory = scratch(threads, tile_memory(sizes, 1 + readout.slopes))
+        return out, not any(in_threads(partial(predict, *job, memory), threads))

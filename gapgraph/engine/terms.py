@@ -48,7 +48,11 @@ class Term:
         return 0 - self
 
     def __abs__(self) -> Term:
-        return self.at_least(-self)
+        return Term(self.builder, self.builder.call(self._llvm_function("fabs"), [self.code]))
+
+    def _llvm_function(self, name: str) -> ir.Function:
+        signature = ir.FunctionType(self.code.type, [self.code.type])
+        return cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}.v{self.code.type.count}f32")
 
     def __gt__(self, other: Term | float) -> Term:
         return Term(self.builder, self.builder.fcmp_ordered(">", self.code, self.like(other).code))

@@ -28,13 +28,13 @@ def default_threads() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def scratch(length: int) -> np.ndarray:
-    """At least this many float32, aligned to a cache line. The calling thread gets the same memory next time."""
+def scratch(n_rows: int, length: int) -> np.ndarray:
+    """Rows of float32 that start on a cache line. The calling thread gets the same memory next time."""
     memory = getattr(_kept, "memory", None)
-    if memory is None or len(memory) < length:
-        spare = np.zeros(length + 16, np.float32)
+    if memory is None or len(memory) < n_rows * length:
+        spare = np.zeros(n_rows * length + 16, np.float32)
         memory = _kept.memory = spare[-spare.ctypes.data % 64 // 4 :]
-    return memory
+    return memory[: n_rows * length].reshape(n_rows, length)
 
 
 def in_threads(work: Callable[[int, np.ndarray], Result], threads: int) -> list[Result]:

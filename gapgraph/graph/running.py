@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gapgraph.engine import dense, topology
-from gapgraph.engine.plan import WIDEST, Graph
+from gapgraph.engine.plan import WIDEST, Graph, columns
 from gapgraph.engine.predicting import Readout, top_columns
-from gapgraph.engine.program import Program
+from gapgraph.engine.program import Choice, Program
 from gapgraph.engine.threads import default_threads
 from gapgraph.errors import DataError, SettingError, check_count
 from gapgraph.graph.rows import Matrix, Rows, check_finite, input_matrix
@@ -54,20 +54,20 @@ class Runner:
         if check_count("k", k) > n_outputs:
             raise SettingError(f"k can be at most the number of outputs, {n_outputs}; not {k}")
         check_finite(X)
-        columns, values = np.empty((X.shape[0], k), np.int64), np.empty((X.shape[0], k), np.float32)
+        best, values = np.empty((X.shape[0], k), np.int64), np.empty((X.shape[0], k), np.float32)
         at_once = max(1, _TOP_CELLS // (n_outputs * WIDEST * threads)) * WIDEST * threads
         for first in range(0, X.shape[0], at_once):
             rows = slice(first, first + at_once)
             outputs = self._predict(np.ascontiguousarray(X[rows]) if isinstance(X, np.ndarray) else X[rows], threads)
-            top_columns(outputs, columns[rows])
-            values[rows] = np.take_along_axis(outputs, columns[rows], axis=1)
-        ranks = np.lexsort((columns, -values))
-        return np.take_along_axis(columns, ranks, axis=1), np.take_along_axis(values, ranks, axis=1)
+            top_columns(outputs, best[rows])
+            values[rows] = np.take_along_axis(outputs, best[rows], axis=1)
+        ranks = np.lexsort((best, -values))
+        return np.take_along_axis(best, ranks, axis=1), np.take_along_axis(values, ranks, axis=1)
 
     def activations(self, X: Rows, units: np.ndarray, threads: int | None, slopes: bool = False) -> np.ndarray:
         X = self._matrix(X)
         program, readout = self._program(X, units)
-        values, finite = program.run(X, readout._replace(slopes=slopes), len(units), count_threads(threads))
+        values, finite = program.run(X, readout._replace(slopes=slopes), count_threads(threads))
         if not finite:
             _refuse(X)
         return values
@@ -82,11 +82,13 @@ class Runner:
 
     def _predict(self, X: Matrix, threads: int) -> np.ndarray:
         program, readout = self._program(X)
-        if self._is_full and isinstance(X, np.ndarray) and self._blas_cycles(len(X)) < program.choose(X, len(X))[1]:
-            with dense.blas_threads(threads):
-                out, finite = dense.run_layers(self._layers, program.inputs, X, readout.n_softmax > 0)
+        if not (self._is_full and isinstance(X, np.ndarray) and self._blas_wins(program.choose(X, len(X)))):
+            out, finite = program.run(X, readout, threads)
+        elif len(X) * self._cells < dense.TOO_SMALL_FOR_THREADS:
+            out, finite = self._blas_chain.run(X)
         else:
-            out, finite = program.run(X, readout, len(self._graph.outputs), threads)
+            with dense.blas_threads(threads):
+                out, finite = self._blas_chain.run(X)
         if not finite:
             _refuse(X)
         if self._across == "log_softmax":
@@ -134,13 +136,14 @@ class Runner:
         return dense.chain_of(self._graph, self._layer) or []
 
     @cached_property
-    def _layers(self) -> list[dense.Layer]:
-        return dense.layers_of(self._graph, self._chain)
+    def _blas_chain(self) -> dense.Chain:
+        inputs = columns(self._graph.inputs, self._encoding.shift, self._encoding.scale)
+        return dense.Chain(self._graph, self._chain, inputs, self._across == "softmax")
 
-    def _blas_cycles(self, n_rows: int) -> float:
-        """Reading or packing the weights, multiplying, finishing each unit, and Python's work for each layer."""
-        per_cell = 0.3 if n_rows == 1 else 1 + n_rows / dense.PRODUCTS_PER_CYCLE
-        return self._cells * per_cell + n_rows * len(self._layer) + 10_000 * len(self._chain)
+    def _blas_wins(self, own: Choice) -> bool:
+        """Its cycles go to reading or packing weights, multiplying, finishing units, and Python's work for a layer."""
+        per_cell = 0.3 if own.n_rows == 1 else 1 + own.n_rows / dense.PRODUCTS_PER_CYCLE
+        return self._cells * per_cell + own.n_rows * len(self._layer) + 7000 * len(self._chain) < own.cycles
 
 
 def _refuse(X: Matrix) -> None:

@@ -16,7 +16,7 @@ from gapgraph.engine.losses import LOSSES
 from gapgraph.engine.plan import WIDEST, columns
 from gapgraph.engine.program import Program
 from gapgraph.engine.threads import in_threads, scratch
-from gapgraph.engine.tiles import carve, cells_of, tile_memory
+from gapgraph.engine.tiles import carve, cells_of, tile_memory, tile_sizes
 from gapgraph.errors import DivergenceError
 from gapgraph.graph.network import Network
 from gapgraph.graph.rows import is_sparse
@@ -176,10 +176,7 @@ class _Engine:
                 raise _diverged(self._learning)
             with np.errstate(all="ignore"):
                 karnin = np.nan_to_num(work * weight / (weight - birth), posinf=0, neginf=0)
-            self.structure, self._stale = (
-                self.structure.replace(edges=self.structure.edges.replace(weight=weight, sensitivity=karnin)),
-                False,
-            )
+            self.structure, self._stale = self.structure.with_weights(weight, karnin), False
         return self.structure
 
     @cached_property
@@ -210,10 +207,10 @@ class _Engine:
         """The batch size, the threads and the tile's width that suit it, and the rows for one kernel call."""
         X = self._problem.X
         batch_size = min(self._learning.batch_size, X.shape[0])
-        width, cycles = self.program.choose(X, batch_size)
+        _, width, cycles = self.program.choose(X, batch_size)
         threads = max(1, min(self._threads, int(cycles / _WORTH_A_THREAD), -(-batch_size // min(width, 32))))
         if threads > 1:
-            width, _ = self.program.choose(X, -(-batch_size // threads))
+            width = self.program.choose(X, -(-batch_size // threads)).width
         return batch_size, threads, width, batch_size * math.ceil(_BETWEEN_INTERRUPTS / cycles)
 
     @cached_property
@@ -221,9 +218,8 @@ class _Engine:
         return np.zeros((self._pace[1], self.structure.n_edges), np.float32)
 
     def _crew(self, threads: int, width: int, gradients: np.ndarray) -> Crew:
-        sizes = self.program.sizes(max(self._problem.X.shape[1], self._problem.Y.shape[1]), width)
-        length = threads * tile_memory(sizes, 3)
-        return Crew(width, sizes, scratch(length)[:length].reshape(threads, -1), gradients)
+        sizes = tile_sizes(self.program.n_slots, max(self._problem.X.shape[1], self._problem.Y.shape[1]), width)
+        return Crew(width, sizes, scratch(threads, tile_memory(sizes, 3)), gradients)
 
     def run(
         self, lesson: Lesson, order: np.ndarray, goal: int, rule: updates.Rule = updates.NO_RULE, salt: int = 0

@@ -77,7 +77,7 @@ def test_wide_layers_in_several_passes_and_threads(density, threads, width):
 @pytest.mark.parametrize("form", list(FORMS)[:4])
 @pytest.mark.parametrize("output", ["softmax", "log_softmax", "sigmoid"])
 def test_full_chains_through_blas(form, output, monkeypatch):
-    monkeypatch.setattr("gapgraph.graph.running.Runner._blas_cycles", lambda *_: 0)
+    monkeypatch.setattr("gapgraph.graph.running.Runner._blas_wins", lambda *_: True)
     monkeypatch.setattr(program.Program, "run", None)
     monkeypatch.setattr(dense, "_MOST_CELLS", 500)
     net = gg.Network.random([9, 21, 13, 4], edges=400, activation=["gelu", "leaky_relu:0.1"], output=output)

@@ -12,10 +12,10 @@ from gapgraph.errors import SettingError, check_choice, check_count, check_range
 from gapgraph.graph.network import Network
 from gapgraph.graph.pruning import prune
 from gapgraph.graph.rows import Rows
+from gapgraph.training.binding import Learning
 from gapgraph.training.optimizers import Adam, Optimizer, as_optimizer
 from gapgraph.training.problem import Problem, new_problem
 from gapgraph.training.scores import Score, as_score
-from gapgraph.training.trainer import Learning
 
 _LOSS_OF_TASK = {"classify": "softmax", "multilabel": "logistic", "regress": "squared"}
 _OUTPUT_OF_TASK = {"classify": "softmax", "multilabel": "sigmoid", "regress": "identity"}

@@ -10,10 +10,10 @@ from gapgraph.engine.losses import LOSSES
 from gapgraph.errors import SettingError, check_choice, check_count, check_range
 from gapgraph.graph.network import Network
 from gapgraph.graph.rows import Rows
+from gapgraph.training.binding import Learning
 from gapgraph.training.optimizers import RPROP, Optimizer, as_optimizer
 from gapgraph.training.problem import Problem, check_targets, problem_for
 from gapgraph.training.recipe import Plateau, Recipe, learn
-from gapgraph.training.trainer import Learning
 
 _MOST_STAGES = 20
 _OUTPUTS_FOR_LOSS = {"softmax": ("identity", "softmax", "log_softmax"), "logistic": ("identity", "sigmoid")}

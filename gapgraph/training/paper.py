@@ -10,12 +10,13 @@ from gapgraph.errors import check_choice, check_count, check_range
 from gapgraph.graph.network import Network
 from gapgraph.graph.pruning import prune
 from gapgraph.graph.rows import Rows
+from gapgraph.training.binding import Learning
 from gapgraph.training.cutting import dead_units, prune_plainly, remove_dead_units
 from gapgraph.training.history import History
 from gapgraph.training.optimizers import RPROP, ExponentialLimit, SquareDecay
 from gapgraph.training.problem import Problem, new_problem
 from gapgraph.training.recipe import Action, Plateau, Recipe, stalled
-from gapgraph.training.trainer import Learning, Trainer
+from gapgraph.training.trainer import Trainer
 
 BEST_K = {"exponential": 11.0, "decay": 0.017, "abbreviated": 0.0125}
 _MOST_STAGES_A_UNIT = 4  # when dead units are regrown

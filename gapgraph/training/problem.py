@@ -31,6 +31,10 @@ class Problem:
     input_names: list[str] | None = None
     output_names: list[str] | None = None
 
+    @property
+    def examples(self) -> Examples:
+        return Examples(self.X, self.Y)
+
     @cached_property
     def input_usage(self) -> np.ndarray:
         return scaling.usage(self.X)

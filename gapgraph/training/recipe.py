@@ -13,9 +13,10 @@ import numpy as np
 from gapgraph.errors import SettingError, check_count, check_range
 from gapgraph.graph.network import Network
 from gapgraph.graph.rows import Rows
+from gapgraph.training.binding import Learning
 from gapgraph.training.history import History
 from gapgraph.training.problem import Problem
-from gapgraph.training.trainer import Learning, Trainer
+from gapgraph.training.trainer import Trainer
 
 Action = Callable[[Trainer], None]
 
@@ -71,8 +72,7 @@ class Plateau:
         lowest, since = math.inf, 0
         for epoch in range(1, self.most + 1):
             trainer.learn(1)
-            error = trainer.error if trainer.validation is None else trainer.validation_error()
-            assert error is not None
+            error = trainer.error if trainer.validation is None else trainer.error_on(trainer.validation)
             lowest, since = (error, 0) if error < lowest * (1 - self.share) - self.amount else (lowest, since + 1)
             if since >= self.patience and epoch >= self.least:
                 return

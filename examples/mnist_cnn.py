@@ -15,7 +15,7 @@ from torch import nn
 import gapgraph as gg
 from gapgraph.reduction.similarity import similarity
 
-FEATURES, KEPT = 32 * 7 * 7, 420
+FEATURES, REMOVED = 32 * 7 * 7, 1100
 
 
 def read(path, rows):
@@ -68,7 +68,7 @@ def main():
         pairs = similarity(head, run(model[0], sample), head.inputs)
         shared = {"only": "*.features", "details": True, "seed": seed}
         rule = gg.reduce_torch(model, sample, method="distinctiveness", delete=True, **shared)
-        default = gg.reduce_torch(model, sample, sample_labels, keep=[KEPT], **shared)
+        default = gg.reduce_torch(model, sample, sample_labels, keep=[FEATURES - REMOVED], **shared)
         print(
             f"seed {seed}: {accuracy(model):.2f}%; {len(pairs.similar)} similar pairs, "
             f"{len(pairs.complementary)} complementary, {len(pairs.constant)} constant features\n"
@@ -76,7 +76,7 @@ def main():
             f"  the default removes {len(default.removals)}: {accuracy(default.network):.2f}%"
         )
         losses.append(accuracy(model) - accuracy(default.network))
-        for axes, result, points in ((by_rule, rule, 30), (by_default, default, 6)):
+        for axes, result, points in ((by_rule, rule, 12), (by_default, default, 5)):
             counts = np.unique(np.linspace(0, len(result.removals), 2 if options.small else points, dtype=int))
             axes.plot(counts, [accuracy(result.at(count)) for count in counts], ".-", label=f"seed {seed}")
 

@@ -30,11 +30,11 @@ class GraphSubject:
         bare, self._X = checked_rows(net, X, "reduce")
         self._given, self._threads, self.n_edges = net, threads, net.n_edges
         n_rows, task = self._X.shape[0], net.encoding.task
+        self.original, link = _scoring(bare)
         self._Y = None
         if y is not None:
-            self._Y, task = truth_for(y, n_rows, len(net.outputs), net.encoding)
+            self._Y, task = truth_for(y, n_rows, len(net.outputs), net.encoding, link)
         self.truth, self._fitted, self._held = self._Y, np.arange(n_rows), self._X
-        self.original, link = _scoring(bare)
         self.link, self.gives_probabilities = link or link_for(task, len(net.outputs)), bool(link)
         self._live = _without_dead_edges(self.original)
         self._rows = np.flatnonzero((net.units.role == "hidden") | ((net.units.role == "input") & inputs))

@@ -41,8 +41,10 @@ class Judge:
         variances = self._outputs.var(axis=0)
         if link != "squared":  # classes share one scale, whereas each value has its own
             variances[:] = variances.mean()
-        still = np.maximum(1e-4 * np.mean(self._outputs**2, axis=0), 1e-30)  # for an output that hardly varies
-        self.spreads = np.sqrt(np.where(variances > 1e-6 * still, variances, still))
+        sizes = np.mean(self._outputs**2, axis=0)
+        varies = variances > _ROUNDING**2 * sizes  # one that does not is measured like the others, or by its size
+        typical = np.median(variances[varies]) if varies.any() else 1e-30
+        self.spreads = np.sqrt(np.where(varies, variances, np.maximum(typical, 1e-2 * sizes)))
         self._right, self._cut = None, 0.0
         if truth is not None and link != "squared":
             if not gives_probabilities:  # a lone raw output is a logit, or was trained toward 0 and 1

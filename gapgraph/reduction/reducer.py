@@ -76,7 +76,7 @@ def without_dead_units(net: Network) -> Reduction:
         before=Point(len(net.hidden), net.n_edges, 0.0, None),
         after=after,
         rows=0,
-        notes=(),
+        notes=("only dead units went; rows (--data) would show which of the others are redundant",),
         most_removals=0,
         _trial=lambda _: (small, after),
     )

@@ -16,6 +16,8 @@ from gapgraph.reduction.removals import Removal
 from gapgraph.reduction.result import Point, Reduction, Removed, by_layer
 from gapgraph.reduction.subject import Subject
 
+_FEW_ROWS = 500
+_ROWS_FOR_ANGLES = 100  # or one for each unit; on fewer, unrelated units look alike
 _ROWS_A_WEIGHT = 2  # the fewest for a sound refit of one target
 
 
@@ -42,7 +44,9 @@ class Search:
     def _check_labels(self) -> None:
         truth, accuracy = self._subject.truth, self._judge.accuracy
         if truth is None or accuracy is None:
-            raise SettingError("max_accuracy_drop needs class labels in y (--target); without them, use max_error")
+            raise SettingError(
+                "max_accuracy_drop needs class labels in y (--target), with one output a class; or use max_error"
+            )
         guessing = max(truth.mean(), 1 - truth.mean()) if truth.shape[1] == 1 else truth.mean()
         if accuracy < min(1.5 * guessing, 0.6):  # there would be no accuracy to lose, and nearly everything would go
             raise DataError(
@@ -108,7 +112,7 @@ class Search:
     def _largest_allowed(self) -> _Trial:
         """Bisect the order, to within one in 200 of the units that stay."""
         goal, low, high = self._goal, self._plan.n_dead, len(self._plan.order) + 1
-        best, noisy = self._try(low), False
+        best, seemed = self._try(low), low
         while high - low > max(1, (self._before.units - low) // 200):
             middle = (low + high) // 2
             trial = self._try(middle)
@@ -117,26 +121,28 @@ class Search:
             else:
                 high = middle
                 drop = np.inf if verdict.accuracy is None else (self._before.accuracy or 0) - verdict.accuracy
-                noisy |= verdict._replace(error_bound=1.25 * verdict.error, drop_bound=drop).allows(goal)
-        if noisy:
+                if verdict._replace(error_bound=verdict.error, drop_bound=drop).allows(goal):
+                    seemed = max(seemed, middle)
+        few = self._judge.rows < _FEW_ROWS and low < len(self._plan.order)
+        if few or seemed - low > (self._before.units - low) / 10:
             self.notes.append(
-                f"a smaller network met the limit on the {self._judge.rows:,} held-out rows, but within their "
-                "sampling noise; more rows would let more go"
+                f"the sampling noise of the {self._judge.rows:,} held-out rows counts against the limit; "
+                "more rows may let more units go"
             )
         return best
 
     def _check_sound(self, trial: _Trial) -> None:
-        """Refuse a refit that has too few rows to go by, unless it plainly worked."""
-        if not self._goal.refits or trial.verdict.error_bound <= NEGLIGIBLE:
+        """Refuse a result that has too few rows to go by, unless held-out rows show that it worked."""
+        refits, gone = self._goal.refits, self._plan.gone(trial.removals)
+        if refits and trial.verdict.error_bound <= NEGLIGIBLE:
             return
-        gone = self._plan.gone(trial.removals)
         for fit in self._plan.fits:
-            needed = _ROWS_A_WEIGHT * fit.fan_in(gone)
+            needed = _ROWS_A_WEIGHT * fit.fan_in(gone) if refits else min(len(fit.sources), _ROWS_FOR_ANGLES)
             if fit.moments.rows < needed and not fit.kept_columns(gone).all():
                 raise DataError(
-                    f"too few rows for a sound fit: a layer that keeps {fit.fan_in(gone):,} values needs at least "
-                    f"{needed:,} rows besides those held out, and has {fit.moments.rows:,}; give more (they need no "
-                    "labels), or leave out the size to remove only what these rows prove safe"
+                    f"too few rows for a sound fit: a layer of {len(fit.sources):,} units needs {needed:,} besides any "
+                    f"held out, and has {fit.moments.rows:,}; give more (they need no labels), or set max_error to "
+                    "remove only what these rows show to be safe"
                 )
 
     def _account(self, trial: _Trial) -> Reduction:

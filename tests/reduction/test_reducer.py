@@ -152,9 +152,10 @@ def test_few_rows_remove_less_and_say_why(digits, n):
 
 
 @pytest.mark.parametrize("n", [1, 10, 40])
-def test_too_few_rows_for_a_size_are_refused(digits, n):
+@pytest.mark.parametrize("settings", [{"keep": 0.5}, {"method": "distinctiveness"}])
+def test_too_few_rows_for_a_size_or_for_angles_are_refused(digits, n, settings):
     with pytest.raises(gg.GapgraphError, match="too few rows"):
-        gg.reduce(digits[0], digits[1][:n], keep=0.5)
+        gg.reduce(digits[0], digits[1][:n], **settings)
 
 
 def test_the_result_has_a_curve_and_plain_values(digits):

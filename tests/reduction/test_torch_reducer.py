@@ -115,6 +115,25 @@ def test_transformer_feed_forward_blocks():
     assert_same(small, model, torch.randn(5, 9, 8))
 
 
+@pytest.mark.filterwarnings("ignore:left")
+def test_gpt2_keeps_its_own_kind_of_layer():
+    transformers = pytest.importorskip("transformers")
+    model = transformers.GPT2Model(transformers.GPT2Config(vocab_size=50, n_embd=8, n_layer=1, n_head=2)).eval()
+    model.h[0].mlp.c_fc.weight.data[:, 16:] = model.h[0].mlp.c_fc.weight.data[:, :16].normal_()
+    tokens = torch.randint(50, (60, 9))
+    small = gg.reduce_torch(
+        model, {"input_ids": tokens, "attention_mask": torch.arange(9) < 3 + tokens[:, :1]}, keep=0.5
+    )
+    assert type(small.h[0].mlp.c_fc) is type(model.h[0].mlp.c_fc) and small.h[0].mlp.c_fc.weight.shape == (8, 16)
+    torch.testing.assert_close(small(tokens)[0], model(tokens)[0], atol=1e-3, rtol=1e-3)
+
+
+def test_a_loaders_labels_do_not_make_an_autoencoder_a_classifier():
+    model, X = nn.Sequential(nn.Linear(30, 20), nn.Tanh(), nn.Linear(20, 30)), torch.randn(320, 30)
+    labelled, plain = (torch.utils.data.TensorDataset(X, *more) for more in ([torch.arange(320) % 3], []))
+    assert_same(gg.reduce_torch(model, labelled, keep=0.5), gg.reduce_torch(model, plain, keep=0.5), X)
+
+
 def test_gates_and_several_heads():
     def steps(m, x):
         hidden = F.silu(m.gate(x)) * m.up(x)

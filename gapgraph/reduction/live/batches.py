@@ -45,6 +45,8 @@ def read_batches(model: torch.nn.Module, batches: Any, y: Any, seed: int) -> lis
     """The batches in a random order, cut up if they are too few to hold one out."""
     if torch.is_tensor(batches) or isinstance(batches, np.ndarray | Mapping):
         batches = [batches]
+    elif isinstance(batches, torch.utils.data.Dataset):
+        batches = torch.utils.data.DataLoader(batches, batch_size=64)
     if not isinstance(batches, Iterable):
         raise DataError(f"batches must be a tensor, or an iterable of tensors, tuples or dicts; not {batches!r}")
     calls = [batch for batch in (_call(model, given) for given in batches) if batch.rows]
@@ -86,9 +88,8 @@ def _call(model: torch.nn.Module, given: Any) -> Batch:
     batch = Batch(tuple(args), kwargs, None if y is None else _array(y))
     if not batch.tensors:
         raise DataError(f"each batch must be a tensor, or a tuple or dict of tensors; found {type(given).__name__}")
-    for values in batch.tensors:
-        if not values.isfinite().all() and values is batch.tensors[0]:  # a later one may be a mask of -inf
-            raise DataError("the batches hold a value that is missing or infinite")
+    if not batch.tensors[0].isfinite().all():  # a later one may be a mask of -inf
+        raise DataError("the batches hold a value that is missing or infinite")
     return batch
 
 

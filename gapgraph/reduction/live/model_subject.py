@@ -14,7 +14,7 @@ from gapgraph.reduction.links import link_for
 from gapgraph.reduction.live.batches import Batch, count_held
 from gapgraph.reduction.live.blocks import Block, survey
 from gapgraph.reduction.live.probing import Probe
-from gapgraph.reduction.live.surgery import copied, narrowed
+from gapgraph.reduction.live.surgery import like, narrowed, with_linear_layers
 from gapgraph.reduction.live.watching import Run
 from gapgraph.reduction.subject import SAMPLE_ROWS, Candidates, Push, Seen, check_rows
 from gapgraph.reduction.truth import truth_for
@@ -28,14 +28,14 @@ class ModelSubject:
     competing = False  # channels, features and units are not alike enough to share one count
 
     def __init__(self, model: nn.Module, batches: list[Batch], only: Sequence[str]) -> None:
-        self._given, self.original = model, copied(model, share=True).eval()
+        self._given, self.original = model, with_linear_layers(model).eval()
         self.n_edges = _count(model)
         with torch.no_grad():
             blocks, layers, scorer = survey(self.original, batches[0])
             first = Run(self.original, batches[0])
         self._blocks, self.left = self._choose(blocks, batches[0], only)
         self._scores_a_row = first.scores().numel() / batches[0].rows
-        self._fitted, task = _with_truth(batches, first.scores())
+        self._fitted, task = _with_truth(batches, first)
         self._hold(self._fitted[: count_held(self._fitted, judged=False) or 1])
         self.link, self.gives_probabilities = first.link or link_for(task, first.scores().shape[1]), bool(first.link)
         widths = [block.width for block in self._blocks]
@@ -134,10 +134,7 @@ class ModelSubject:
         return _count(self.assemble(gone, {}))
 
     def deliver(self, model: nn.Module) -> tuple[nn.Module, int]:
-        model = copied(model, share=False)
-        for name, module in self._given.named_modules():  # each parent comes before its children
-            model.get_submodule(name).train(module.training)
-        return model, _count(model)
+        return like(self._given, model), _count(model)
 
 
 def described(left: dict[str, list[str]]) -> list[str]:
@@ -166,11 +163,11 @@ def _can_narrow(model: nn.Module, block: Block, batch: Batch) -> bool:
     return after.scores.shape == before.scores.shape
 
 
-def _with_truth(batches: list[Batch], scores: torch.Tensor) -> tuple[list[Batch], str | None]:
-    """The batches with their targets laid out like the scores. Targets that are not one for each row are dropped."""
-    targets = [batch.y for batch in batches if batch.y is not None and batch.y.ndim <= 2]
-    if len(targets) < len(batches) or len(scores) != batches[0].rows:
-        return [batch._replace(y=None) for batch in batches], None
-    ends = np.cumsum([batch.rows for batch in batches])
-    truth, task = truth_for(np.concatenate(targets), ends[-1], scores.shape[1], Encoding())
-    return [batch._replace(y=part) for batch, part in zip(batches, np.split(truth, ends[:-1]), strict=True)], task
+def _with_truth(batches: list[Batch], run: Run) -> tuple[list[Batch], str | None]:
+    """The batches with their targets laid out like the scores, if the model gives one row of them for each."""
+    targets, scores = [batch.y for batch in batches if batch.y is not None and batch.y.ndim <= 2], run.scores()
+    ends, truth, task = np.cumsum([batch.rows for batch in batches]), None, None
+    if len(targets) == len(batches) and len(run.outputs) == 1 and len(scores) == batches[0].rows:
+        truth, task = truth_for(np.concatenate(targets), ends[-1], scores.shape[1], Encoding(), run.link)
+    parts = [None] * len(batches) if truth is None else np.split(truth, ends[:-1])
+    return [batch._replace(y=part) for batch, part in zip(batches, parts, strict=True)], task

@@ -12,7 +12,7 @@ from gapgraph.reduction.fits import Solution
 from gapgraph.reduction.live.blocks import Block
 
 
-def copied(model: nn.Module, share: bool) -> nn.Module:
+def _copied(model: nn.Module, share: bool) -> nn.Module:
     """A copy of the modules; with `share`, on the same tensors, which are therefore replaced and never written."""
     memo = {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers()) if share}
     for module in model.modules():  # deepcopy refuses the masked weight that torch.nn.utils.prune leaves
@@ -23,9 +23,37 @@ def copied(model: nn.Module, share: bool) -> nn.Module:
         raise SettingError(f"the model cannot be copied, and is never changed in place: {error}") from error
 
 
+def with_linear_layers(model: nn.Module) -> nn.Module:
+    """A copy to work on, in which a Linear stands for each of GPT-2's layers, whose weights are (in, out)."""
+    model = _copied(model, share=True)
+    for name, module in list(model.named_modules()):
+        if name and _is_transposed(module):
+            layer = nn.Linear(*module.weight.shape, device="meta")
+            layer.weight, layer.bias = nn.Parameter(module.weight.detach().T), module.bias
+            model.set_submodule(name, layer)
+    return model
+
+
+def like(given: nn.Module, model: nn.Module) -> nn.Module:
+    """A narrowed model with tensors of its own, and with the kinds of layer and the modes of the given one."""
+    model = _copied(model, share=False)
+    for name, module in given.named_modules():  # each parent comes before its children
+        if name and _is_transposed(module):
+            layer, restored = model.get_submodule(name), _copied(module, share=True)
+            _put(restored, "weight", layer.weight.detach().T)
+            restored.bias, restored.nf, restored.nx = layer.bias, layer.out_features, layer.in_features
+            model.set_submodule(name, restored)
+        model.get_submodule(name).train(module.training)
+    return model
+
+
+def _is_transposed(module: nn.Module) -> bool:
+    return type(module).__name__ == "Conv1D" and type(module).__module__.startswith("transformers.")
+
+
 def narrowed(model: nn.Module, kept: Mapping[Block, np.ndarray], solutions: Mapping[str, Solution]) -> nn.Module:
     """A copy in which some layers have new weights, and each block has only its kept units."""
-    model = copied(model, share=True)
+    model = _copied(model, share=True)
     for name, (weights, bias) in solutions.items():
         layer = model.get_submodule(name)
         _put(layer, "weight", torch.tensor(weights.T).reshape(layer.weight.shape))

@@ -38,7 +38,7 @@ def train(
     The file takes the same raw columns as the table: categories, missing cells and scaling are saved with it.
     """
     import gapgraph as gg
-    from gapgraph.experiments.holdout import hold_back, score, take
+    from gapgraph.experiments.holdout import check_learnable, hold_back, score, take
     from gapgraph.training.targets import infer_task
 
     out = _model_file(out, path, target)
@@ -49,6 +49,7 @@ def train(
     if data.y is None:
         raise DataError(_no_target(data, path))
     chosen = task or infer_task(data.y)
+    check_learnable(data.y, chosen)
     held = hold_back(data.y, chosen, holdout, seed)
     X, y = take(data.X, ~held), take(data.y, ~held)
     run = gg.train(X, y, method, task=chosen, seed=seed, threads=threads)

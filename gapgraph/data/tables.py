@@ -54,7 +54,7 @@ def from_table(
     y: Any = None
     if target_places:
         columns = [_target(frame.iloc[:, place], place in declared, decimal, request) for place in target_places]
-        y = columns[0] if len(columns) == 1 else pd.concat(columns, axis=1)
+        y = columns[0] if len(columns) == 1 else pd.concat(map(_one_of_several, columns), axis=1)
         frame, y = _with_targets(frame, y, request)
     places = _input_places(names, {*target_places, *ignored}, request)
     fitted = {column.name: column for column in (request.net and request.net.encoding.columns) or ()}
@@ -192,7 +192,7 @@ def _as_labels(column: pd.Series, request: Request) -> pd.Series:
 def _target(column: pd.Series, declared: bool, decimal: str | None, request: Request) -> pd.Series:
     """Numbers as numbers, and labels as they were typed: 007, NA, None and TRUE all stay."""
     classes = request.net and request.net.encoding.classes
-    column = column.infer_objects()
+    column = column if column.hasnans else column.infer_objects()  # a gap would turn whole numbers into floats
     if classes and isinstance(classes[0], str):
         codes, values = cells.distinct(column)
         places = category_places(values[:-1], classes).tolist()
@@ -211,6 +211,15 @@ def _target(column: pd.Series, declared: bool, decimal: str | None, request: Req
         return _as_labels(column, request)
     whole = all(re.fullmatch(r"[+-]?\d{1,15}", text) or cells.is_missing(text) for text in texts)
     return pd.Series(numbers, column.index, name=column.name).astype("Int64" if whole else np.float64)
+
+
+def _one_of_several(target: pd.Series) -> pd.Series:
+    if target.dtype.kind != "O":
+        return target
+    values, text = cells.numbers(target)
+    if text.any():
+        raise DataError(f"{cells.describe(target, text)}, but several targets must hold numbers, 0/1 or true/false")
+    return pd.Series(values, target.index, name=target.name)
 
 
 def _are_labels(texts: list[str]) -> bool:

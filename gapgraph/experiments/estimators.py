@@ -68,8 +68,8 @@ def _named_like(given: Any, y: Any) -> Any:
 class GAPClassifier(ClassifierMixin, _Estimator):
     """Grows a network of at most `edges` edges for classes, or for a 0/1 matrix of labels.
 
-    X is dense, sparse, or a DataFrame of raw columns. `method` stands in for `GAP(edges=1000)`, to change its other settings
-    or to try a rival such as `SET`. After `fit`, the network is `network_` and its growth is `history_`.
+    X is dense, sparse, or a DataFrame of raw columns. `method` stands in for `GAP(edges=1000)`, to change its other
+    settings or to try a rival such as `SET`. After `fit`, the network is `network_` and its growth is `history_`.
 
     >>> from sklearn.datasets import load_iris
     >>> X, y = load_iris(return_X_y=True)

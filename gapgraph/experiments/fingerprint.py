@@ -14,6 +14,8 @@ from typing import Any
 import joblib
 import numpy as np
 
+from gapgraph.graph.rows import is_sparse
+
 
 def fingerprint(value: object) -> str:
     """A digest of a setting or a function."""
@@ -49,6 +51,9 @@ def _parts(value: Any) -> Any:
             return value.__func__, value.__self__
         case ModuleType() | type():
             return [value.__name__]
+        case _ if is_sparse(value):  # its pickle also holds flags, which change as it is used
+            matrix = value.tocsr().sorted_indices()
+            return matrix.shape, matrix.data, matrix.indices, matrix.indptr
     callables = (inspect.getattr_static(value, name, None) for name in ("__call__", "__wrapped__"))
     code = [part for part in callables if isinstance(part, FunctionType)]
     try:

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from gapgraph.errors import DataError
 from gapgraph.graph.network import Network
 from gapgraph.graph.rows import Rows, as_matrix
+from gapgraph.training.targets import is_column
 
 
 @dataclass(frozen=True)
@@ -22,10 +24,25 @@ class Score:
     beats_baseline: bool
 
 
+def check_learnable(y: Any, task: str) -> None:
+    """Refuse targets whose score would mean nothing: they are a sign of the wrong column, or of the wrong task."""
+    if not is_column(y) or task == "regress":
+        return
+    if task == "multilabel":
+        raise DataError("multilabel needs several target columns: name them with commas between, or classify")
+    n_classes = len(pd.unique(np.ravel(y)))
+    if n_classes == 1:
+        raise DataError("the target is the same in every row, so there is nothing to learn")
+    if n_classes == len(y) > 10:
+        raise DataError(
+            "the target differs in every row, so it holds no classes: is it a name, or a number to regress?"
+        )
+
+
 def hold_back(y: Any, task: str, share: float, seed: int) -> np.ndarray:
     """A mask of about this share of the rows. Classes are spread evenly, and each keeps a row for training."""
     n_rows = y.shape[0]
-    groups = pd.factorize(np.ravel(y))[0] if task == "classify" else np.zeros(n_rows, int)
+    groups = pd.factorize(np.ravel(y))[0] if task == "classify" and is_column(y) else np.zeros(n_rows, int)
     order = np.lexsort((np.random.default_rng(seed).random(n_rows), groups))
     first_of_group = np.diff(groups[order], prepend=-1) != 0
     due = np.diff(np.floor(np.arange(n_rows + 1) * share + 1e-9)) > 0
@@ -47,7 +64,7 @@ def score(net: Network, X: Rows, y: Any, y_training: Any, threads: int | None = 
         error, baseline = (float(np.sqrt(np.mean((guess - wanted) ** 2))) for guess in guesses)
         return Score("RMSE", error, baseline, "the mean", error < baseline)
     best = net.predict_top(X, 1, threads)[0][:, 0]
-    if net.encoding.task == "classify":
+    if net.encoding.classes is not None:
         metric, guess, wanted = "accuracy", "the commonest class", np.ravel(y).astype(object)
         hits = np.array(net.encoding.classes, object)[best] == wanted
         baseline_hits = wanted == pd.Series(np.ravel(y_training)).mode()[0]

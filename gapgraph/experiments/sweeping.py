@@ -15,7 +15,7 @@ from rich.progress import track
 
 from gapgraph.errors import SettingError, check_count
 from gapgraph.experiments.fingerprint import fingerprint
-from gapgraph.experiments.trials import Outcome, Point, Store, Trial, restoring_threads, run_trial
+from gapgraph.experiments.trials import Outcome, Point, Store, Trial, noticing_ctrl_c, restoring_threads, run_trial
 from gapgraph.experiments.workers import as_they_end
 from gapgraph.files import PathLike
 
@@ -59,10 +59,11 @@ def sweep(
     outcomes = {key: outcome for key in keys if kept and (outcome := kept.load(key))}
     todo = {key: Trial(key, point) for key, point in zip(keys, points, strict=True) if key not in outcomes}
     running = as_they_end(partial(run_trial, function, threads), list(todo.values()), n_jobs)
-    with restoring_threads(), closing(running):
-        for outcome in track(
-            running, "Trials", len(todo), console=Console(stderr=True), disable=not sys.stderr.isatty()
-        ):
+    shown = track(running, "Trials", len(todo), console=Console(stderr=True), disable=not sys.stderr.isatty())
+    with restoring_threads(), noticing_ctrl_c() as pressed, closing(running):
+        for outcome in shown:
+            if pressed.is_set():
+                raise KeyboardInterrupt
             outcomes[outcome.key] = outcome
             if kept and outcome.error is None:
                 kept.save(outcome, todo[outcome.key].point)

@@ -1,3 +1,4 @@
+import functools
 import io
 import json
 
@@ -27,7 +28,7 @@ def table(run):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"size": rng.normal(50, 10, 200).round(1), "town": rng.choice(["Köln", "Oslo"], 200)})
     table["region"] = table.town.map({"Köln": "None", "Oslo": "NA"})
-    table["price"] = 3 * table["size"] + 40 * (table.town == "Oslo")
+    table["price"] = 3 * table["size"] + 40 * (table.town == "Oslo") + rng.random(200)
     table.loc[::17, "size"] = np.nan
     table.to_csv("t.csv", index=False)
     return table
@@ -96,6 +97,23 @@ def test_sparse_rows_with_several_labels(run):
     assert parsed(run("predict", "rows.gap", "narrower.svm", "--top", 2)).iloc[1].sort_values().tolist() == [0, 1]
 
 
+def test_several_target_columns(run, table):
+    table.assign(north=table.town == "Oslo", south=table.town == "Köln").to_csv("t.csv", index=False)
+    for task in ("multilabel", "classify"):
+        options = "--target", "north,south", "--task", task, "--edges", 20, "-o", f"{task}.gap", "--json"
+        assert json.loads(run("train", "t.csv", *options))["score"]["value"] == 1
+    assert parsed(run("predict", "multilabel.gap", "t.csv")).north.tolist() == (table.town == "Oslo").tolist()
+
+
+def test_an_interrupted_run_is_kept_beside_the_old_model(run, table, tmp_path, monkeypatch):
+    (tmp_path / "m.gap").write_text("the old model")
+    monkeypatch.setattr(gg, "train", functools.partial(gg.train, callbacks=[lambda history: True]))
+    with pytest.raises(SystemExit, match="130"):
+        run("train", "t.csv", "--target", "price", "--edges", 30, "-o", "m.gap")
+    assert (tmp_path / "m.gap").read_text() == "the old model"
+    assert gg.load("m-interrupted.gap").n_edges <= 30
+
+
 def test_an_imported_network_prints_its_outputs(run):
     gg.save(gg.Network.from_layers([[[1, 2], [0, -1]]]), "m.gap")
     np.save("rows.npy", [[1, 1], [2, 0]])
@@ -113,6 +131,8 @@ def test_an_imported_network_prints_its_outputs(run):
         ("train t.csv --target price --edges 0", "edges must be"),
         ("train t.csv --target price --holdout 20", "--holdout must be"),
         ("train t.csv --target town --task regress", "numbers"),
+        ("train t.csv --target price --task classify", "holds no classes"),
+        ("train t.csv --target town --task multilabel", "several target columns"),
         ("train m.csv --target price", "m.gap exists"),
         ("predict m.gap", "name one file"),
         ("predict m.gap t.csv -o t.csv", "also an input"),

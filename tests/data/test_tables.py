@@ -81,6 +81,13 @@ def test_xlsx_and_parquet(tmp_path):
         gg.read_data(tmp_path / "t.xlsx", sheet="Teachers")
 
 
+def test_whole_targets_stay_whole_beside_a_gap(tmp_path):
+    pytest.importorskip("openpyxl"), pytest.importorskip("pyarrow")
+    frame = pd.DataFrame({"x": [1, 2, 3], "y": pd.array([0, None, 1])})
+    frame.to_excel(tmp_path / "t.xlsx"), frame.to_parquet(tmp_path / "t.parquet"), frame.to_csv(tmp_path / "t.csv")
+    assert [gg.read_data(file, "y").y.dtype for file in tmp_path.iterdir()] == [np.int64] * 3
+
+
 def test_a_formula_without_a_result_is_not_an_empty_cell(tmp_path):
     pytest.importorskip("openpyxl")
     pd.DataFrame({"a": [1, 2], "b": [3, "=A3*2"]}).to_excel(tmp_path / "t.xlsx", index=False)

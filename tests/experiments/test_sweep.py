@@ -1,3 +1,4 @@
+import contextlib
 import functools
 import json
 import os
@@ -11,6 +12,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from threadpoolctl import threadpool_info
 
 import gapgraph as gg
@@ -80,6 +82,13 @@ def test_settings_that_look_alike_are_told_apart():
     assert len(set(map(fingerprint, values))) == len(values)
 
 
+def test_using_a_setting_does_not_make_it_another():
+    net, X = gg.Network.random([3, 2]), scipy.sparse.csr_array(np.eye(3))
+    before = fingerprint([net, X])
+    gg.analyze(net).to_dict(), X.sum_duplicates()
+    assert fingerprint([net, X]) == before != fingerprint([net, 2 * X])
+
+
 def test_a_killed_sweep_resumes_and_repeats_nothing(tmp_path):
     (tmp_path / "run.py").write_text(
         "import os, signal, gapgraph as gg\n"
@@ -93,6 +102,20 @@ def test_a_killed_sweep_resumes_and_repeats_nothing(tmp_path):
     killed = run(env=os.environ | {"KILL": "1", "PYTHONHASHSEED": "1"})
     assert (killed.returncode, killed.stdout) == (-signal.SIGKILL, "ab")
     assert run(env=os.environ | {"PYTHONHASHSEED": "2"}).stdout == "cde2\n"
+
+
+def test_ctrl_c_stops_the_sweep_and_stores_no_half_result(tmp_path):
+    def trial(x):
+        with contextlib.suppress(KeyboardInterrupt):  # as `train` does
+            if x == 2:
+                signal.raise_signal(signal.SIGINT)
+        return {"y": x}
+
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts by ignoring it
+    with pytest.raises(KeyboardInterrupt):
+        gg.sweep(trial, {"x": [1, 2, 3]}, tmp_path, n_jobs=1)
+    assert signal.signal(signal.SIGINT, usual) is signal.default_int_handler
+    assert len(list(tmp_path.iterdir())) == 1
 
 
 @pytest.mark.parametrize("damage", [b"", b'{"results": ', b"[1]", b'{"results": 3}', b"\xff", b"[" * 100_000])

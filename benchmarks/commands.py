@@ -1,6 +1,7 @@
 """Start-up beside a bare `import numpy`; then each command and estimator at a usual size and at ten times it."""
 
 import contextlib
+import dataclasses
 import io
 import os
 import subprocess
@@ -14,6 +15,7 @@ import numpy as np
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 import gapgraph as gg
+from benchmarks.analysis import growth
 from benchmarks.harness import Row, best_times, duration
 from benchmarks.tables import people
 from gapgraph.cli import main
@@ -53,7 +55,7 @@ def write_inputs(folder, scale):
     net = gg.Network.random([100, scale, scale, 10], edges=25 * scale)
     gg.save(net, folder / "net.gap")
     gg.save(gg.prune(net, net.n_edges // 2), folder / "pruned.gap")
-    np.save(folder / "rows.npy", np.random.default_rng(0).random((1000, 100), np.float32))
+    np.save(folder / "rows.npy", np.random.default_rng(0).random((5000, 100), np.float32))
     people(10 * scale).to_csv(folder / "table.csv", index=False)
 
 
@@ -61,13 +63,6 @@ def command(line, folder):
     """In this process, so that the time to import libraries does not hide how the work grows."""
     with contextlib.chdir(folder), contextlib.redirect_stdout(io.StringIO()):
         main(line.split())
-
-
-def tenfold(case, usual, larger):
-    times = best_times({"usual": usual, "larger": larger}, rounds=1)
-    factor = times["larger"] / times["usual"]
-    ours = f"{duration(times['usual'])}, then {duration(times['larger'])} ({factor:.1f}x)"
-    return Row(f"{case}, and ten times that", ours, target="about 10x", met=factor < 15)
 
 
 def estimator_rows(n_rows):
@@ -101,7 +96,7 @@ def rows(small):
         write_inputs(larger, 10 * scale)
         for lines, size in ((OF_A_NETWORK, f"{25 * scale:,} edges"), (OF_A_TABLE, f"{10 * scale:,} rows")):
             for line in lines:
-                case = f"gapgraph {line.split()[0]}, {size}"
-                yield tenfold(case, partial(command, line, usual), partial(command, line, larger))
+                row = growth(line, partial(command, line, usual), partial(command, line, larger))
+                yield dataclasses.replace(row, case=f"gapgraph {line.split()[0]}, {size} and ten times that")
     for n_rows in (100,) if small else (2000, 20_000):
         yield from estimator_rows(n_rows)

@@ -47,6 +47,8 @@ def table_rows(table, path, at_least):
     ):
         part.to_csv(path, index=False, **options)
         yield reading(case, part, path, lambda options=options: pandas_csv(path, **options), at_least)
+    table.to_csv(path, index=False)
+    yield reading("CSV of numbers and words, pandas on every core", table, path, lambda: pd.read_csv(path))
     table.to_parquet(path)
     yield reading("Parquet", table, path, lambda: pd.read_parquet(path))
     sheet, path = table[: len(table) // 100], path.with_suffix(".xlsx")

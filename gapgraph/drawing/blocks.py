@@ -101,7 +101,9 @@ class _Strip:
     def _caption(self, number: int, x: float, floor: float) -> list[Text]:
         block = self.blocks[number]
         loss, colour = _loss(block), ALARM if block.name == "outputs" else MUTED
-        above = Text(x, self.top[number] - 8, brief(block.size) + f", {loss}" * bool(loss), 10, "middle")
+        above = Text(
+            x, self.top[number] - 8, f"{brief(block.size)}, {loss}" if loss else brief(block.size), 10, "middle"
+        )
         if block.name == "sum":
             return []
         if self.y[number]:
@@ -113,9 +115,12 @@ class _Strip:
                 Text(x, floor + 49, loss, 11, "middle", colour),
             ]
         else:
-            end = above._replace(text=block.name * (block.name in ("inputs", "outputs")), y=above.y - 9, bold=True)
-            captions = [end, Text(x, floor + 12, brief(block.size), 10, "middle")]
-            captions.append(Text(x, floor + 25, loss, 8.5, "middle", colour))
+            captions = [
+                Text(x, floor + 12, brief(block.size), 10, "middle"),
+                Text(x, floor + 25, loss, 8.5, "middle", colour),
+            ]
+            if block.name in ("inputs", "outputs"):
+                captions.append(above._replace(text=block.name, y=above.y - 9, bold=True))
         return [caption for caption in captions if caption.text]
 
     def _bundle(self, bundle: Bundle, first: int, last: int) -> Iterator[Line | Text]:
@@ -139,7 +144,8 @@ class _Strip:
         if not self.roomy:
             yield Text(x, -width / 2 - 6, brief(float(f"{bundle.size:.2g}")), 8, "middle", MUTED)
             return
-        yield Text(x, -width / 2 - 9, f"{bundle.size:,}" + " weights" * bool(self.pitch > 140), 11, "middle")
+        size = counted(bundle.size, "weight") if self.pitch > 140 else f"{bundle.size:,}"
+        yield Text(x, -width / 2 - 9, size, 11, "middle")
         if bundle.live < bundle.size:
             yield Text(x, width / 2 + 10, f"{percent(bundle.live, bundle.size)} live", 11, "middle", MUTED)
 

@@ -114,7 +114,7 @@ def growth(history: History, detail: Detail) -> list[Figure]:
     figures = diagrams_in_step([by_liveness(audit, signed=level != "blocks") for audit in audits], level, detail, 640)
     room = max(figure.body.width for figure in figures), max(figure.body.height for figure in figures)
     keys = {meaning: key for figure in figures for meaning, key in figure.keys.items()}
-    skipped = [f"Shown: {len(shown)} of {len(history)} stages."] * (len(shown) < len(history))
+    skipped = [f"Shown: {len(shown)} of {len(history)} stages."] if len(shown) < len(history) else []
     frames = []
     for number, figure in zip(shown, figures, strict=True):
         stage, (figure.body.width, figure.body.height) = history[number], room

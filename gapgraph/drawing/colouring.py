@@ -81,7 +81,7 @@ class Colouring:
             stroke = (
                 (paint.flat or paint.colour, 8, "solid") if bundled else (paint.colour, paint.pen or 2, paint.style)
             )
-            keys[f"{paint.meaning} edges" * bool(paint.meaning)] = line_key(paint.meaning, *stroke)
+            keys[paint.meaning] = line_key(paint.meaning, *stroke)
         return {meaning: key for meaning, key in keys.items() if meaning}
 
 

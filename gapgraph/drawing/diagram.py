@@ -29,25 +29,26 @@ _MOST_NAMED = 12
 def fitting_level(audit: Audit) -> str:
     """The most detailed of `LEVELS` that is still easy to read."""
     net = audit.net
-    if net.edges.count is not None or not can_place(net, audit.live_units):
+    if net.edges.count is not None or not _can_place(net, audit.live_units):
         return "blocks"
     column = columns(net)
     if audit.weights <= 700 and np.bincount(column).max() <= 80:
         return "units"
-    return "live" if audit.live_weights <= 30_000 and np.bincount(column, audit.live_units).max() <= 2500 else "blocks"
+    widths = np.bincount(column, audit.live_units)
+    return "live" if audit.live_weights <= 30_000 and len(widths) <= 16 and widths.max() <= 2500 else "blocks"
 
 
 def finest_level(colouring: Colouring) -> str:
     """The level for a view that is about single units: blocks only if nothing else has room."""
-    level, net = fitting_level(colouring.audit), colouring.audit.net
-    return (
-        "live" if level == "blocks" and can_place(net, colouring.main_units | (net.units.role == "output")) else level
-    )
+    if fitting_level(colouring.audit) == "units":
+        return "units"
+    return "live" if _can_place(colouring.audit.net, colouring.main_units) else "blocks"
 
 
-def can_place(net: Network, units: np.ndarray) -> bool:
-    """Whether there is room for each unit of a mask."""
-    return len(units) <= _MOST_UNITS and units.sum() <= _MOST_PLACED and columns(net).max() < _MOST_COLUMNS
+def _can_place(net: Network, units: np.ndarray) -> bool:
+    """Whether there is room for each unit of a mask, and for the outputs, which are never set aside."""
+    placed = int(np.count_nonzero((units | (net.units.role == "output")) & (net.units.role != "bias")))
+    return len(units) <= _MOST_UNITS and placed <= _MOST_PLACED and int(columns(net).max()) < _MOST_COLUMNS
 
 
 def diagram(colouring: Colouring, level: str, detail: Detail, widest: float = 960) -> Figure:
@@ -56,7 +57,7 @@ def diagram(colouring: Colouring, level: str, detail: Detail, widest: float = 96
     if level == "blocks":
         return _explained(blocks(colouring, 1.125 * widest), colouring, detail, None, np.zeros(0, int))
     units, wanted = _selection(colouring, level, detail)
-    if not can_place(net, units) or (level == "units" and wanted.sum() > _MOST_LINES):
+    if not _can_place(net, units) or (level == "units" and wanted.sum() > _MOST_LINES):
         raise SettingError(f"this network is too large for the {level} view; leave the view out, or use blocks")
     edges = np.flatnonzero(wanted) if level == "units" else _strongest(colouring, wanted, _MOST_LINES)
     layout = lay_out(net, units, edges, widest)
@@ -142,13 +143,14 @@ def _omissions(colouring: Colouring, drawn: np.ndarray, bundled: bool) -> list[s
     net = colouring.audit.net
     missing = np.full(net.n_edges, True)
     missing[drawn] = False
-    biases = counted(n, "bias") if (n := int(missing[bias_edges(net)].sum())) else ""
-    if bundled:
-        return [f"Not drawn: single units and edges{biases and ', and '}{biases}."]
-    missing &= weight_edges(net)
-    weak, rest = int((missing & colouring.main_edges).sum()), int((missing & ~colouring.main_edges).sum())
-    parts = [counted(weak, "weaker edge") * bool(weak), counted(rest, f"{colouring.rest} edge") * bool(rest), biases]
-    return [f"Not drawn: {', '.join(filter(None, parts))}."] if any(parts) else []
+    counts = {"bias": missing[bias_edges(net)].sum()}
+    if not bundled:
+        missing &= weight_edges(net)
+        weak = (missing & colouring.main_edges).sum()
+        counts = {"weaker edge": weak, f"{colouring.rest} edge": missing.sum() - weak, **counts}
+    parts = ["single units and edges"] if bundled else []
+    parts += [counted(int(count), noun) for noun, count in counts.items() if count]
+    return [f"Not drawn: {', '.join(parts)}."] if parts else []
 
 
 def names_in_words(net: Network, labelled: Container[int] = ()) -> list[str]:
@@ -180,9 +182,9 @@ def shape_in_words(audit: Audit) -> str:
 
 def size_in_words(audit: Audit) -> str:
     """The weights, the sparsity and the dead units, in one line."""
-    parts = [counted(audit.weights, "weight")]
+    weights, hidden = counted(audit.weights, "weight"), counted(audit.hidden, "hidden unit")
     if audit.nominal_sparsity:
-        parts[0] += f" ({percent(audit.nominal_sparsity)} sparse)"
-    parts.append(f"{'all' if audit.live_weights == audit.weights else f'{audit.live_weights:,}'} on a path")
-    parts.append(f"{audit.dead_hidden:,} of " * bool(audit.dead_hidden) + counted(audit.hidden, "hidden unit"))
-    return " · ".join(parts[:: 1 if audit.weights else 2]) + " dead" * bool(audit.dead_hidden)
+        weights += f" ({percent(audit.nominal_sparsity)} sparse)"
+    live = "all" if 0 < audit.live_weights == audit.weights else f"{audit.live_weights:,}"
+    units = f"{audit.dead_hidden:,} of {hidden} dead" if audit.dead_hidden else hidden
+    return f"{weights} · {live} on a path · {units}"

@@ -47,7 +47,8 @@ def input_use(audit: Audit, shape: Sequence[int] | None, names: bool) -> Figure:
         notes.append("Each small image counts the paths from each pixel to one output, on a scale of its own.")
     if use.size < audit.inputs:
         notes.append(f"A cell adds up {brief(audit.inputs / use.size)} inputs.")
-    notes += names_in_words(net, net.outputs if has_maps else ()) * names
+    if names:
+        notes += names_in_words(net, net.outputs if has_maps else ())
     figure = headed(Figure(beside(parts), keys=keys, notes=notes), audit)
     figure.title = "Use of the {} inputs".format(" \N{MULTIPLICATION SIGN} ".join(map(str, sides)))
     figure.subtitle = f"{audit.inputs - audit.unused_inputs:,} of {counted(audit.inputs, 'input')} reach an output"
@@ -59,7 +60,9 @@ def _by_output(audit: Audit, sides: tuple[int, ...]) -> Scene:
     for output, name in zip(net.outputs, unit_labels(net, net.outputs), strict=True):
         paths = count_paths(net, net.units.id == output, backwards=True).log10[net.index(net.inputs)]
         cut_off = paths.max() == -np.inf
-        title = Text(0, 8, clipped(name) + " CUT OFF" * int(cut_off), 11, colour=ALARM if cut_off else INK)
+        title = Text(
+            0, 8, f"{clipped(name)} CUT OFF" if cut_off else clipped(name), 11, colour=ALARM if cut_off else INK
+        )
         maps.append(_image(_pixels(10 ** (paths - paths.max(initial=0)), sides), 96, title))
     return flow(maps, 450, row_gap=6)
 

@@ -57,8 +57,11 @@ def adjacency(audit: Audit, names: bool) -> Figure:
     body.place(grid, -min(mark.left for mark in grid.marks if isinstance(mark, Text)), 0)
     notes = ["An edge leads from the name left of its cell to the name below it."]
     notes[0] += "" if single else f" A cell stands for up to {np.bincount(cell[cell >= 0]).max():,} units each way."
-    notes += [f"Not drawn: {counted(audit.biases, 'bias')}."] * bool(audit.biases)
-    return headed(Figure(body, keys=keys, notes=notes + names_in_words(net) * (names and not labelled)), audit)
+    if audit.biases:
+        notes.append(f"Not drawn: {counted(audit.biases, 'bias')}.")
+    if names and not labelled:
+        notes += names_in_words(net)
+    return headed(Figure(body, keys=keys, notes=notes), audit)
 
 
 def _binned(net: Network, groups: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,7 @@
 """The order of the units in each column, chosen so that few edges cross."""
 
+from itertools import accumulate
+
 import numpy as np
 
 _SWEEPS = 12
@@ -22,7 +24,7 @@ def order_columns(
         if graph.slant(freer) < enough * graph.slant(best):
             best, inner = freer, movable
     if max(map(len, graph.members)) <= _MOST_SIFTED:
-        for number in (inner + inner[::-1]) * 2:
+        for number in inner + inner[::-1]:
             graph.sift(best, number)
     return best
 
@@ -77,12 +79,12 @@ class _Columns:
             np.add.at(reach, (seat, ends), strength)
             crossed = reach @ (reach.cumsum(axis=1) - reach).T
             dearer += crossed - crossed.T
-        order = np.argsort(place[units]).tolist()
+        order, rows = np.argsort(place[units]).tolist(), dearer.tolist()
         for unit in order.copy():
             now = order.index(unit)
             order.pop(now)
-            cost = np.concatenate([[0], -dearer[unit, order].cumsum()]).round(6)
-            order.insert(int(cost.argmin()) if cost.min() < cost[now] else now, unit)
+            gain = [0, *accumulate(map(rows[unit].__getitem__, order))]  # of standing below each run of others
+            order.insert(gain.index(most) if (most := max(gain)) > gain[now] + 1e-6 else now, unit)
         place[units[order]] = _spaced(len(units))
 
 

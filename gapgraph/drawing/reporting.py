@@ -168,7 +168,7 @@ def _layers(audit: Audit) -> str:
         for layer in audit.layers[:_MOST_LAYERS]
     ]
     cut = _tag("p", f"These are the first {len(rows)} of {len(audit.layers):,} layers.", "aside")
-    return _table(headings, rows) + cut * (len(rows) < len(audit.layers))
+    return _table(headings, rows) + (cut if len(rows) < len(audit.layers) else "")
 
 
 def _distributions(audit: Audit) -> Iterator[Scene]:

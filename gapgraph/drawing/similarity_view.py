@@ -48,7 +48,7 @@ def observe(audit: Audit, X: Rows) -> Similarity:
 def similarity_in_words(audit: Audit, found: Similarity) -> str:
     """What was found, and among which units."""
     counts = {"similar pair": found.similar, "complementary pair": found.complementary, "constant unit": found.constant}
-    among = "the first " * (len(found.units) < audit.hidden - audit.dead_hidden)
+    among = "the first " if len(found.units) < audit.hidden - audit.dead_hidden else ""
     among += counted(len(found.units), "live hidden unit")
     return f"{', '.join(counted(len(things), noun) for noun, things in counts.items())} among {among}"
 
@@ -73,7 +73,8 @@ def similarity_figure(audit: Audit, X: Rows, detail: Detail) -> Figure:
     figure.body = beside([figure.body, angle_matrix(net, found)])
     figure.title, figure.subtitle = "Units that do the same job", similarity_in_words(audit, found)
     listed = [f"{one} and {other} ({angle})" for one, other, angle in closest_named(net, found, _MOST_LISTED)]
-    figure.notes[:0] = [f"Closest pairs: {'; '.join(listed)}."] * bool(listed)
+    if listed:
+        figure.notes.insert(0, f"Closest pairs: {'; '.join(listed)}.")
     if (untied := len(found.similar) + len(found.complementary) - len(colouring.ties)) > 0:
         figure.notes.append(f"No line joins the {counted(untied, 'less close pair')}.")
     return figure

@@ -61,14 +61,14 @@ def draw(
         history = net.history if isinstance(net, Run) else net
         if not history:
             raise SettingError("this history has no stage to draw")
-        view = check_choice("view", view or "curves", HISTORY_VIEWS)
+        view = check_choice("a history's view", view or "curves", HISTORY_VIEWS)
         return _picture(view, growth(history, detail) if view == "growth" else [training_curves(history)], title)
 
     net = as_network(net)
     if before is not None:
         return _picture("compare", [before_and_after(as_network(before), net, same_lineage, detail)], title)
     audit = analyze(net)
-    view = check_choice("view", view or fitting_level(audit), VIEWS)
+    view = check_choice("a network's view", view or fitting_level(audit), VIEWS)
     if unit is not None:
         figure = cone_figure(audit, unit, k, detail)
     elif X is not None:
@@ -93,6 +93,8 @@ def as_network(net: object) -> Network:
 
 def _agreed_view(view: str | None, asked: dict[str, tuple[str, object]]) -> str | None:
     """The view that an argument implies, unless it is left without its argument or contradicted."""
+    if view is not None:
+        check_choice("view", view, VIEWS + HISTORY_VIEWS)
     for implied, (name, value) in asked.items():
         if value is not None and view not in (None, implied):
             raise SettingError(f"{name} is for the {implied} view, and cannot go with the {view} view")
@@ -108,7 +110,9 @@ def _structure(audit: Audit, view: str, detail: Detail) -> Figure:
     if view in LEVELS:
         return diagram(by_liveness(audit, signed=view != "blocks"), view, detail)
     figure = diagram(by_measure(audit, view), fitting_level(audit), detail)
-    figure.title += f": {view} of each unit" + f", {audit.imbalance:,} in all" * (view == "imbalance")
+    figure.title += f": {view} of each unit"
+    if view == "imbalance":
+        figure.title += f", {audit.imbalance:,} in all"
     return figure
 
 

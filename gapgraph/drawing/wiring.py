@@ -15,6 +15,7 @@ from gapgraph.drawing.style import ALARM, INK, LIVE, MUTED, PAPER, brief, clippe
 
 _HEADINGS = 40  # height of the columns' headings
 _MOST_ASIDE = 2000  # units that are set aside one by one; more are only counted
+_MOST_WEIGHED = 150  # edges that have their weights written on them
 _FEW_EDGES = 700  # that each get a tip
 
 
@@ -35,13 +36,28 @@ def wiring(colouring: Colouring, layout: Layout, edges: np.ndarray, detail: Deta
     heavy = heavy or heavy_weight(net.edges.weight[edges])
     widest = float(np.interp(np.log10(max(len(edges), 1)), [1.5, 2.6, 3.5], [3.6, 2.8, 2.0]))
     lines = _lines(colouring, layout, edges, names, heavy, widest)
+    notes = []
+    if detail.weights:
+        lines[-_MOST_WEIGHED:] = _weighed(lines[-_MOST_WEIGHED:])
+        if len(lines) > _MOST_WEIGHED:
+            notes.append(f"Weights are written on the {_MOST_WEIGHED} strongest edges.")
     placed = np.isin(net.units.id, list(layout.y))
-    boxes = _units(colouring, layout, np.flatnonzero(placed), [name * detail.names for name in names], tips)
+    boxes = _units(colouring, layout, np.flatnonzero(placed), names if detail.names else [""] * len(names), tips)
     ties = [_tie(tie, layout) for tie in colouring.ties]
-    graph = Scene(layout.x[-1], layout.height, [*(_weighed(lines) if detail.weights else lines), *ties, *boxes])
+    graph = Scene(layout.x[-1], layout.height, [*lines, *ties, *boxes])
+    body = _framed(graph, colouring, layout, placed, tips, labels(*boxes))
+    keys = colouring.legend(edges)
+    if len(edges):
+        keys["width"] = _width_key(heavy, widest, "kernel norm" if net.edges.count is not None else "weight")
+    return Figure(body, keys=keys, notes=notes)
 
-    groups = members(net, columns(net))
-    gap, half = layout.x[1], 30.0
+
+def _framed(
+    graph: Scene, colouring: Colouring, layout: Layout, placed: np.ndarray, tips: list[list[str]], names: list[Text]
+) -> Scene:
+    """The graph with headings above it, the units that are set aside below it, and room for names on both sides."""
+    net = colouring.audit.net
+    groups, gap, half = members(net, columns(net)), layout.x[1], 30.0
     for number, rows in enumerate(groups):
         at = next((layout.column[unit] for unit in net.units.id[rows[placed[rows]]].tolist()), number)
         if gap >= 56 or number in (0, len(groups) - 1):
@@ -50,14 +66,11 @@ def wiring(colouring: Colouring, layout: Layout, edges: np.ndarray, detail: Deta
             tray = _tray(colouring, aside, tips, min(gap - 12, 170), one_by_one=(~placed).sum() <= _MOST_ASIDE)
             graph.place(tray, layout.x[at] - tray.width / 2, layout.height + 14)
             half = max(half, tray.width / 2 * (number == 0))
-    left = max([half, *(-text.left for text in labels(*boxes))])
-    right = max([graph.width, layout.x[-1] + 30, *(text.left + text.width for text in labels(*boxes))])
+    left = max([half, *(-text.left for text in names)])
+    right = max([graph.width, layout.x[-1] + 30, *(text.left + text.width for text in names)])
     body = Scene(left + right, 0)
     body.place(graph, left, _HEADINGS)
-    keys = colouring.legend(edges)
-    if len(edges):
-        keys["width"] = _width_key(heavy, widest, "kernel norm" if net.edges.count is not None else "weight")
-    return Figure(body, keys=keys)
+    return body
 
 
 def heavy_weight(weights: np.ndarray) -> float:
@@ -134,7 +147,7 @@ def _units(
         paint = Paint("", PAPER, LIVE) if role == "bias" else colouring.unit_paints[colouring.unit_kind[row]]
         (x, y), (width, height) = layout.centre(unit), layout.size[layout.column[unit]]
         cut_off = role == "output" and not colouring.audit.live_units[row]
-        name = clipped(names[row]) + "  CUT OFF" * cut_off
+        name = f"{clipped(names[row])}  CUT OFF" if cut_off else clipped(names[row])
         size = min(12, 1.15 * height) * (unit in layout.roomy)
         if role in ("hidden", "junction") and not units.name[row]:
             size = 0
@@ -171,7 +184,9 @@ def _beside(name: Text, role: str, width: float, height: float) -> Text:
 
 def _heading(colouring: Colouring, rows: np.ndarray, x: float, gap: float) -> tuple[Text, Text]:
     main = np.count_nonzero(colouring.main_units[rows])
-    count = f"{len(rows):,}" if main == len(rows) else f"{main:,} of {len(rows):,}" + f" {colouring.main}" * (gap > 130)
+    count = f"{len(rows):,}"
+    if main < len(rows):
+        count = f"{main:,} of {count} {colouring.main}" if gap > 130 else f"{main:,} of {count}"
     name = heading(colouring.audit.net, rows)
     return Text(x, -32, name, 12, "middle", bold=True), Text(x, -17, count, 11, "middle", MUTED)
 

@@ -143,6 +143,10 @@ def test_a_chain_100_000_units_deep_is_drawn_and_reported():
     assert "first 300 of 100,001 layers" in gg.report(net).html
 
 
+def test_many_cut_off_outputs_do_not_stop_the_drawing():
+    assert "outputs are cut off" in Svg(gg.draw(gg.Network.random([5, 5, 20_000], edges=100))).words
+
+
 def test_three_million_edges_make_small_files():
     net = gg.Network.random([784, 1000, 1000, 1000, 220])
     assert "3,004,000 weights" in (svg := gg.draw(net).svg) and len(svg.encode()) < 2e6

@@ -21,6 +21,7 @@ from gapgraph.graph import cells
 NO_SEPARATOR = "\x1f"  # for a table of one column
 SEPARATORS = ("\t", ";", ",", "|", " ", NO_SEPARATOR)  # the earlier wins a tie
 SAMPLE_CELLS = 600
+SEARCHED_CELLS = 100_000
 EMPTY_LINE = re.compile(rb"\n(?=\r?\n)")
 LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|.+")
 
@@ -87,14 +88,24 @@ class _Table:
         self.names = column_names(header, self.width)
         self.missing = {cell for fields in self.sample for cell in fields if cells.is_missing(cell)}
         self.columns = [set(column) - self.missing for column in zip(*self.sample, strict=True)]
+        self.decimal = request.decimal or self._decimal_mark()
+
+    def _decimal_mark(self) -> str | None:
+        """What the top rows show. If all their numbers read both ways, like 1.234, the rows below may tell."""
         readings = {cell: cells.readings(cell) for cell in set().union(*self.columns)}
-        self.decimal = request.decimal or cells.decimal_mark(readings.values())
-        if (
-            self.decimal is None
-            and separator == ";"
-            and any("," in cell and cells.is_number(cell) for cell in readings)
-        ):
-            self.decimal = ","
+        doubtful = sorted(cell for cell, (point, comma) in readings.items() if abs(point - comma) > 0)
+        if (mark := cells.decimal_mark(readings.values())) or not doubtful or self.separator == ",":
+            return mark
+        below = (cell for _, fields in islice(_records(self.text, self.separator), self.start, None) for cell in fields)
+        marks = (cells.decimal_mark([cells.readings(cell)]) for cell in islice(below, SEARCHED_CELLS))
+        if (mark := next(filter(None, marks), None)) or self.separator != ";":
+            return mark
+        if any("," in cell for cell in doubtful):
+            return ","  # which is what semicolons are used for
+        raise FileError(
+            f"nothing in {self.request.path} tells whether the point in {doubtful[0].strip()!r} marks decimals or "
+            "thousands: pass --decimal with '.' or ','"
+        )
 
     def _check_widths(self, n_records: int | None) -> None:
         for line, fields in islice(_records(self.text, self.separator), self.start, n_records):

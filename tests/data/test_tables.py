@@ -140,6 +140,13 @@ def test_an_ambiguous_comma_is_asked_about(read):
     assert [read(text, decimal=mark).X["x"].iloc[0] for mark in ".,"] == [1234, 1.234]
 
 
+def test_a_point_between_semicolons_is_settled_by_other_cells_or_asked_about(read):
+    text = "x;z\n" + "1.234;7\n" * 1000
+    assert [read(f"{text}980;{cell}\n").X["x"].iloc[0] for cell in ("0,5", "0.5")] == [1234, 1.234]
+    with pytest.raises(gg.GapgraphError, match="decimals or thousands"):
+        read(text)
+
+
 def test_a_slip_among_numbers_is_named(read):
     text = "x,z\n" + "".join(f"{n}.5,a\n" for n in range(20)) + "about 3,b\n"
     with pytest.raises(gg.GapgraphError, match="'about 3' in row 22"):

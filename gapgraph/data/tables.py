@@ -1,6 +1,7 @@
 """From a table's cells, whatever file they came from, to rows and targets."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -178,15 +179,16 @@ def _note_unseen(column: pd.Series, fitted: Column, request: Request) -> None:
 
 def _as_labels(column: pd.Series, request: Request) -> pd.Series:
     """The cells as plain text, with one spelling for each word."""
+    found = cells.unique(column)
+    is_tidy = list(cells.usual_spellings(Counter(map(cells.spelling, found))).values()) == found and "" not in found
+    if is_tidy and column.dtype != "category":
+        return column
     codes, values = cells.distinct(column)
     texts = [cells.spelling(value) for value in values]
     usual = cells.usual_spellings(cells.tally(texts, np.bincount(codes, minlength=len(texts))))
     if changed := [text for text in texts if usual[text] != text]:
         request.notes.append(f"{column.name!r} mixes spellings: read {changed[0]!r} as {usual[changed[0]]!r}")
-    labels = [usual[text] or None for text in texts]
-    if labels[:-1] == values[:-1] and column.dtype != "category":
-        return column
-    return pd.Series(pd.Index(labels).take(codes), column.index, name=column.name)
+    return pd.Series(pd.Index([usual[text] or None for text in texts]).take(codes), column.index, name=column.name)
 
 
 def _target(column: pd.Series, declared: bool, decimal: str | None, request: Request) -> pd.Series:

@@ -59,9 +59,10 @@ def plan(net: Network) -> Plan:
             reads, place = Selection(results, None), columns[place]
         else:
             reads, width = Selection(results, columns), len(columns)
-        cells = np.searchsorted(units, net.target_index[edges]) * width + place
+        column[units] = np.arange(len(units))
+        cells = column[net.target_index[edges]] * width + place
         blocks.append(Block(reads, (len(units), width), edges, cells, units, str(net.units.activation[units[0]])))
-        result[units], column[units], widths[len(blocks)] = len(blocks), np.arange(len(units)), len(units)
+        result[units], widths[len(blocks)] = len(blocks), len(units)
     results, columns, width = select(net.index(net.outputs))
     return Plan(blocks, Selection(results, None if np.array_equal(columns, np.arange(width)) else columns))
 
@@ -97,6 +98,7 @@ def _groups(net: Network) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     kinds, kind = np.unique(net.units.activation, return_inverse=True)
     units = np.flatnonzero((net.units.role == "hidden") | (net.units.role == "output"))
     keys, group = np.unique(level * len(kinds) + kind, return_inverse=True)
+    group = group.astype(np.min_scalar_type(len(keys)))  # small integers sort by radix
 
     def by_group(rows: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
         return np.split(rows[np.argsort(groups, kind="stable")], np.cumsum(np.bincount(groups, minlength=len(keys))))

@@ -1,6 +1,8 @@
 """Files of named tensors: PyTorch's, safetensors and npz."""
 
+import argparse
 import json
+import pathlib
 import pickle
 import re
 import warnings
@@ -28,10 +30,11 @@ def read_torch(source: Source) -> Network:
     torch = import_extra("torch", "torch")
     if torch.__version__ < SAFE_TORCH:
         raise FileError(f"reading {source.path} safely needs PyTorch {SAFE_TORCH} or later, not {torch.__version__}")
+    allowed = torch.serialization.get_safe_globals()  # these must stay allowed afterwards
     try:
         with (
             source.path.open("rb") as file,  # given a path, PyTorch would go by its ending
-            torch.serialization.safe_globals(_plain_data()),
+            torch.serialization.safe_globals([kind for kind in _plain_data() if kind not in allowed]),
             torch.sparse.check_sparse_tensor_invariants(),
             warnings.catch_warnings(action="ignore"),
         ):
@@ -51,14 +54,12 @@ def read_torch(source: Source) -> Network:
 
 def _plain_data() -> list[Any]:
     """The NumPy values and plain records that logs and settings beside the weights are made of."""
-    import argparse
-
     from numpy._core import multiarray
 
     makers = [multiarray.scalar, multiarray._reconstruct]
     older_names = [(maker, f"numpy.core.multiarray.{maker.__name__}") for maker in makers]
     kinds = {type(np.dtype(code)) for code in "?bhilqBHILQefdU"}
-    return [*makers, *older_names, *kinds, np.dtype, np.ndarray, argparse.Namespace]
+    return [*makers, *older_names, *kinds, np.dtype, np.ndarray, argparse.Namespace, pathlib.PosixPath]
 
 
 def _refusal(source: Source, message: str) -> FileError:

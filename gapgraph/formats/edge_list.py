@@ -83,7 +83,7 @@ def _read_foreign(text: bytes) -> Network:
         sep=r"\s+" if separator == " " else separator,
         header=None,
         skiprows=start,
-        dtype={source: "category", target: "category"},
+        dtype={source: object, target: object},
         keep_default_na=False,
         na_values=[""],
         skipinitialspace=True,
@@ -94,10 +94,10 @@ def _read_foreign(text: bytes) -> Network:
     weights, _ = cells.numbers(frame[weight].rename("weight"), {";": ",", ",": "."}.get(separator))
     if (faulty := frame[[source, target]].isna().any(axis=1) | np.isnan(weights)).any():
         raise NetworkError(f"line {faulty.idxmax()} needs a source, a target and a number for the weight")
-    ends = [frame[column].cat for column in (source, target)]
-    names = [list(map(cells.spelling, end.categories.tolist())) for end in ends]
-    labels = sorted({*names[0], *names[1]}, key=lambda label: (natural(tokens(label)), label))
-    sources, targets = (pd.Index(labels).get_indexer(own)[end.codes] for own, end in zip(names, ends, strict=True))
+    ends, typed = pd.factorize(np.concatenate([frame[source], frame[target]]))
+    names = list(map(cells.spelling, typed))
+    labels = sorted(set(names), key=lambda label: (natural(tokens(label)), label))
+    sources, targets = pd.Index(labels).get_indexer(names)[ends].reshape(2, -1)
     return from_file_columns(labels, {}, {"source": sources, "target": targets, "weight": weights}, None)
 
 
@@ -119,11 +119,9 @@ def _layout(text: bytes) -> tuple[str, int, list[int]]:
     for separator, at, row in rows:
         found = [[place for place, name in enumerate(row) if name in usual] for usual in HEADINGS]
         if all(len(places) == 1 for places in found):
-            return (
-                separator,
-                next((below for _, below, _ in rows if below > at), at + 1),
-                [places[0] for places in found],
-            )
+            if at == rows[-1][1]:
+                raise NetworkError("it has a header, but no edges")
+            return separator, next(below for _, below, _ in rows if below > at), [places[0] for places in found]
     for separator, at, row in rows:
         if at == rows[0][1] and len(row) == 3 and cells.is_number(row[2]):
             return separator, at, [0, 1, 2]

@@ -23,8 +23,8 @@ WINDOWED = {"Conv", "ConvTranspose", *POOLS}
 # On constants, these do work in proportion to their inputs and results.
 FOLDED = {*STEPS, *COPYING, "Reshape", "Flatten", "Concat", "Cast", "CastLike", "Identity", "Shape", "Size", "Sub"}
 FOLDED |= {"Neg", "Sqrt", "Reciprocal", "Round", "Floor", "Ceil", "Sign", "Clip", "Mod", "Range", "ConstantOfShape"}
-FOLDED |= {"Where", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Not", "And", "Or", "ScatterElements"}
-FOLDED |= {"ScatterND", "ReduceL2", "ReduceSum", "ReduceProd", "ReduceMax", "QuantizeLinear", "DequantizeLinear"}
+FOLDED |= {"Where", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Not", "And", "Or"}
+FOLDED |= {"ReduceL2", "ReduceSum", "ReduceProd", "ReduceMax", "QuantizeLinear", "DequantizeLinear"}
 FLOATS = {onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16}
 
 
@@ -90,6 +90,8 @@ def apply(node: Node) -> Sequence[Any]:
         (value,) = (node.get(entry.name) for entry in node.proto.attribute)
         return [tensor_values(value, node.source) if hasattr(value, "dims") else _listed(value)]
     if known and not any(map(is_computed, node.inputs)):
+        if operator == "ScatterElements" and node.get("reduction", b"none") == b"none":
+            return [_scattered(node)]
         if operator in FOLDED:
             return _reference(node, node.inputs)
     elif known and operator in COPYING:
@@ -104,6 +106,16 @@ def apply(node: Node) -> Sequence[Any]:
 def _listed(value: Any) -> np.ndarray:
     array = np.array(value)
     return array.astype(np.float32) if array.dtype.kind == "f" else array
+
+
+def _scattered(node: Node) -> np.ndarray:
+    """The reference implementation takes microseconds for each value."""
+    base, places, values = node.inputs
+    node.source.reserve(base.shape)
+    result, grid = np.array(base), list(np.indices(places.shape, sparse=True))
+    grid[node.get("axis", 0)] = places
+    result[tuple(grid)] = values
+    return result
 
 
 def _reference(node: Node, inputs: list[Any], stored: bool = True) -> list[np.ndarray]:

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from gapgraph.engine.activations import UNKNOWN
 from gapgraph.errors import FileError, import_extra
 from gapgraph.formats.blocks import check_numeric
 from gapgraph.formats.labels import METADATA_KEY, labels_of
+from gapgraph.formats.loading import with_activations
 from gapgraph.graph.network import Network
 
 MOST_CELLS = 2**31  # in all the dense matrices
@@ -37,13 +39,16 @@ def write_safetensors(net: Network, path: Path) -> None:
 
 def _state_dict(net: Network) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     layers = _layers(net)
+    column = np.zeros(len(net.units), np.intp)
+    for rows in layers:
+        column[rows] = np.arange(len(rows))
     arrays = {}
     for number, (sources, targets) in enumerate(pairwise(layers)):
         starts, ends = net.edge_start[sources], net.edge_start[sources + 1]
-        column = np.arange(len(sources)).repeat(ends - starts)
-        edges = np.arange(len(column)) + (ends - np.cumsum(ends - starts))[column]
+        source = np.arange(len(sources)).repeat(ends - starts)
+        edges = np.arange(len(source)) + (ends - np.cumsum(ends - starts))[source]
         matrix = np.zeros((len(targets), len(sources)), np.float32)
-        matrix[np.searchsorted(targets, net.target_index[edges]), column] = net.edges.weight[edges]
+        matrix[column[net.target_index[edges]], source] = net.edges.weight[edges]
         arrays[f"{2 * number}.weight"] = matrix
     biases = net.biases(net.units.id)
     arrays |= {f"{2 * number}.bias": biases[rows] for number, rows in enumerate(layers[1:])}
@@ -54,8 +59,8 @@ def _state_dict(net: Network) -> tuple[dict[str, np.ndarray], dict[str, str]]:
 def _layers(net: Network) -> list[np.ndarray]:
     """The rows of `units` in each layer, if a state dict can hold all there is to the network."""
     units = net.units
-    named = np.where(units.activation == "unknown", "identity", units.activation)  # a state dict needs no activations
-    net.replace(units=units.replace(activation=named)).require_runnable("export")
+    # A state dict needs no activations.
+    (with_activations(net, "identity", None) if UNKNOWN in units.activation else net).require_runnable("export")
     check_numeric(net)
     label = np.select([units.role == "hidden", units.role == "output"], [units.layer, 2**31], np.int64(-1))
     level = np.unique(label, return_inverse=True)[1]

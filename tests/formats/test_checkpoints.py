@@ -150,7 +150,7 @@ def test_prefixes_and_optimiser_state(prefix):
     model(X).sum().backward()
     optimizer.step()
     state = {prefix + name: tensor for name, tensor in model.state_dict().items()}
-    logs = {"loss": np.float64(0.1), "confusion": np.eye(3), "args": argparse.Namespace(rate=0.1)}
+    logs = {"loss": np.float64(0.1), "confusion": np.eye(3), "args": argparse.Namespace(folder=Path("a"))}
     assert_same(loaded({"net": state, "opt": optimizer.state_dict(), **logs}), model)
     assert len(gg.load("model.pt", key="2").inputs) == 8
 
@@ -163,6 +163,9 @@ def test_several_state_dicts_are_listed():
     assert len(gg.load("model.pt", key="best.4").inputs) == 5
     with pytest.raises(gg.GapgraphError, match="'worst'"):
         gg.load("model.pt", key="worst")
+    with pytest.raises(gg.GapgraphError, match=r"'\.', 'average'"):
+        loaded(last.state_dict() | {"average": best.state_dict()})
+    assert_same(gg.load("model.pt", "relu", key="."), last)
 
 
 @pytest.mark.parametrize("name", ["model.pt", "model.safetensors"])
@@ -272,6 +275,12 @@ def test_unexplained_tensors_allow_an_audit_but_no_run():
     assert net.notes[0] == "assumed a chain of layers: 0, 3"
     with pytest.raises(gg.GapgraphError, match=r"'1\.weight'"):
         net.predict(X.numpy())
+
+
+def test_a_buffer_that_would_fit_is_not_taken_for_a_layer():
+    net = loaded(mlp().state_dict() | {"target_spread": torch.ones(1, 3)})
+    assert len(net.outputs) == 3
+    assert "target_spread" in net.obstacle
 
 
 def test_numbered_batch_norm_is_folded_where_it_stands():

@@ -44,7 +44,8 @@ def test_edge_lists_as_people_type_them(tmp_path, text, charset):
 
 def graphml(body, keys='<key id="w" for="edge" attr.name="weight" attr.type="double"><default>4</default></key>'):
     nodes = '<node id="a"/><node id="b"/>'
-    return f'<graphml xmlns="http://graphml.graphdrawing.org/xmlns">{keys}<graph edgedefault="directed">{nodes}{body}</graph></graphml>'
+    graph = f'<graph edgedefault="directed">{nodes}{body}</graph>'
+    return f'<graphml xmlns="http://graphml.graphdrawing.org/xmlns">{keys}{graph}</graphml>'
 
 
 def test_a_default_weight_in_graphml(tmp_path):

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +66,18 @@ def test_a_foreign_file_is_refused(ending, content):
     Path(f"foreign{ending}").write_bytes(content)
     with pytest.raises(gg.GapgraphError, match="foreign"):
         gg.load(f"foreign{ending}")
+
+
+@pytest.mark.parametrize("ending", ENDINGS[:5])
+def test_a_full_disk_leaves_the_old_file(ending):
+    resource = pytest.importorskip("resource")
+    content, limits = good_file(ending).read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    larger = gg.Network.random([100, 100])
+    with pytest.raises(gg.GapgraphError, match="cannot write"), ExitStack() as stack:
+        stack.callback(resource.setrlimit, resource.RLIMIT_FSIZE, limits)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+        gg.save(larger, f"net{ending}")
+    assert [path.read_bytes() for path in Path().iterdir()] == [content]
 
 
 def test_a_git_lfs_pointer_is_named():

@@ -56,7 +56,7 @@ def read_chain(tree: Tree, source: Source, ordered: bool) -> Network:
 
 
 def _wired(by_group: list[list[Layer]], source: Source, ordered: bool) -> list[Link]:
-    weighted = [[layer for layer in layers if _is_weighted(layer)] for layers in by_group]
+    weighted = list(map(_weighted, by_group))
     if not all(weighted):
         raise NetworkError(f"{'a part that key names' if source.key else 'it'} holds no weight matrix")
     if len(weighted) > 1:
@@ -73,18 +73,17 @@ def _chain_of(layers: list[Layer], source: Source, ordered: bool) -> list[Link]:
     try:
         return find_chain(layers, source.layout, ordered)
     except NoChainError as error:
-        named = [layer for layer in layers if layer.word]
-        if not error.by_names and 0 < len(named) < len(layers):  # the others may be buffers
-            return _chain_of(named, source, ordered)
         keys = blocks(layers, source.layout) or [layer.name for layer in layers]
         raise NetworkError(f"{error}\nPick one of {listing(keys, 4)} with key= (--key), or {ELSEWHERE}.") from error
 
 
-def _is_weighted(layer: Layer) -> bool:
-    shape = layer.shape()
-    if 0 in shape:
-        raise NetworkError(f"{layer.name!r} is empty: its shape is {shape}")
-    return len(shape) > 1 and not layer.is_norm
+def _weighted(layers: list[Layer]) -> list[Layer]:
+    """The layers with a matrix. Among named weights, a matrix with neither such a name nor a bias may be anything."""
+    found = [layer for layer in layers if len(layer.shape()) > 1 and not layer.is_norm]
+    if empty := next((layer for layer in found if 0 in layer.shape()), None):
+        raise NetworkError(f"{empty.name!r} is empty: its shape is {empty.shape()}")
+    named = any(layer.word for layer in found)
+    return [layer for layer in found if not named or layer.word or layer.shape("bias")]
 
 
 def _unsaved_parametrisations(layer: Layer) -> list[str]:
@@ -163,12 +162,12 @@ def _notes(chain: Sequence[Link], norms: dict[int, Layer], sides: dict[int, str 
     notes = [f"assumed a chain of layers: {', '.join(names if len(names) <= 8 else [*names[:4], '...', *names[-2:]])}"]
     notes.append(f"read the matrices as {' and '.join(sorted({('(out, in)', '(in, out)')[x.turned] for x in chain}))}")
     if masked := sum(any("mask" in part for part in link.layer.parts) for link in chain):
-        notes.append(f"applied the masks of {masked} layers")
+        notes.append(f"applied masks to {masked} of the {len(chain)} layers")
     if grouped := [after.layer.name for before, after in pairwise(chain) if after.groups_after(before) > 1]:
         notes.append(f"took {listing(grouped, 3)} as grouped convolutions")
     if norms:
         told = " and ".join(sorted({side or "assumed before" for side in sides.values()}))
         where = f", {told} the activation" if told else ""
         epsilon = _epsilon(next(iter(norms.values())), source)
-        notes.append(f"folded in {len(norms)} BatchNorm layers with epsilon {epsilon:g}{where}")
+        notes.append(f"folded in BatchNorm ({len(norms)} in all) with epsilon {epsilon:g}{where}")
     return notes

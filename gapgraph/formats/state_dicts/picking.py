@@ -20,10 +20,11 @@ def pick(tree: Tree, key: str | None) -> tuple[list[Tensors], list[str]]:
     if not dicts:
         raise NetworkError("it holds no weight matrix")
     parts = [part.strip() for part in key.split(",")] if key else [""]
-    chosen = next((name for name in sorted(dicts, key=len, reverse=True) if _starts(parts[0], name)), None)
+    chosen = next((name for name in sorted(dicts, key=len, reverse=True) if key and _starts(parts[0], name)), None)
     if chosen is None and len(dicts) > 1:
         missed = f"nothing in it is called {key!r}; " if key else ""
-        raise NetworkError(f"{missed}it holds several state dicts: pick one of {listing(dicts, 12)} with key= (--key)")
+        names = listing((name or "." for name in dicts), 12)  # a dot is the outermost dict
+        raise NetworkError(f"{missed}it holds several state dicts: pick one of {names} with key= (--key)")
     chosen = next(iter(dicts)) if chosen is None else chosen
     tensors = {WRAPPERS.sub("", name): stored for name, stored in dicts[chosen].items()}
     tensors |= {f"mask.{WRAPPERS.sub('', name)}": stored for name, stored in masks.items()}

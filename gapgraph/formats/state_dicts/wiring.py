@@ -16,7 +16,7 @@ NO_CHAIN = {
     "attention": r"\b(attn|attention|mha|qkv|query|[qkv] proj|in proj weight) ",
     "a residual network": r"\b(downsample|shortcut|skip|residual|res|resblocks?)\b|\blayer \d+ \d+(?= conv \d)",
     "a branching network": r"\b(branch \d+|se|gate proj)\b",
-    "a recurrent network": r"\b(lstm|gru|rnn|ih|hh|recurrent)\b",
+    "a recurrent network": r"\b(lstm|gru|rnn|hh|recurrent)\b",
 }
 EARLY = {"in", "input", "first", "stem", "enc", "encoder", "features", "backbone", "up", "expand", "intermediate"}
 LATE = {"out", "output", "last", "final", "dec", "decoder", "classifier", "head", "logits", "down", "proj"}
@@ -48,10 +48,6 @@ class Link(NamedTuple):
 class NoChainError(NetworkError):
     """The names or shapes contradict a chain."""
 
-    def __init__(self, message: str, by_names: bool = False) -> None:
-        super().__init__(message)
-        self.by_names = by_names
-
 
 def find_chain(layers: Sequence[Layer], layout: str | None, ordered: bool, fixed: bool = False) -> list[Link]:
     """The one chain that fits. The given order may settle a tie if it is `ordered`, and is the only one if `fixed`."""
@@ -81,9 +77,7 @@ def _check_names(layers: Sequence[Layer]) -> None:
         words = " ".join(map(str, tokens(layer.name))) + " "
         for kind, pattern in NO_CHAIN.items():
             if any(found.end() > shared for found in re.finditer(pattern, words)):
-                raise NoChainError(
-                    f"{layer.name!r} looks like part of {kind}, whose wiring a state dict does not hold", by_names=True
-                )
+                raise NoChainError(f"{layer.name!r} looks like part of {kind}, whose wiring a state dict does not hold")
 
 
 def _shared(one: Layer, other: Layer) -> int:

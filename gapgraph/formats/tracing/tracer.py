@@ -186,11 +186,11 @@ class Tracer:
     def _weighted(
         self, units: np.ndarray, by_source: np.ndarray, bias: np.ndarray, capacity: int, counts: Any = None
     ) -> np.ndarray:
-        present = np.ascontiguousarray(by_source != 0)
-        source = units.astype(np.int32).repeat(np.count_nonzero(present, axis=1))
-        target = np.broadcast_to(np.arange(len(bias), dtype=np.int32) + self.n_units, present.shape)[present]
-        count = None if counts is None else counts[present]
-        return self._add(Stage(self.n_units, bias, units, source, target, by_source[present], count, capacity))
+        places = np.flatnonzero(by_source != 0)  # by source, which is the order of a network's edges
+        source, target = np.divmod(places, len(bias))
+        count = None if counts is None else counts[source, target]
+        edges = units.astype(np.int32)[source], (target + self.n_units).astype(np.int32), by_source[source, target]
+        return self._add(Stage(self.n_units, bias, units, *edges, count, capacity))
 
     def _add(self, stage: Stage) -> np.ndarray:
         self.stages.append(stage)

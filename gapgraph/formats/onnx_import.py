@@ -53,6 +53,8 @@ def read_onnx(source: Source) -> Network:
         results, classes = [results[0].moved(lambda part: part.ravel()[1:])], classes or [0, 1]
         tracer.notes.append("the one output is the probability of the second class")
     labels: dict[str, Any] = {"classes": classes, "task": "classify"} if classes else {}
+    if results[0].size > 1 and any(node.op_type == "Binarizer" for node in model.graph.node):
+        labels = {"task": "multilabel"}
     return with_labels(assemble(tracer, results, **labels), own)
 
 

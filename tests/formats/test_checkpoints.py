@@ -311,6 +311,7 @@ def test_batch_norm_of_unknown_place_is_asked_about(side):
         net.predict(X.numpy())
     model = nn.Sequential(first, *[middle, nn.ReLU()][:: 1 if side == "before" else -1], last)
     assert_same(gg.load("model.pt", "relu", batchnorm=side, epsilon=0.1), model)
+    assert_same(gg.load("model.pt", "relu", key="fc1,fc2", batchnorm=side, epsilon=0.1), model)
 
 
 def test_a_convolutional_chain_equals_its_live_module():

@@ -120,6 +120,12 @@ def test_several_outputs_are_joined_or_picked_and_labels_are_left_out(path):
     assert_same(path, key="y")
 
 
+def test_labels_by_threshold_mean_several_labels_a_row(path):
+    body = "h = MatMul (x, V) y = Sigmoid (h) label = ai.onnx.ml.Binarizer <threshold=0.5> (y)"
+    onnx.save(model_of(body, outputs="float[N, 3] label, float[N, 3] y"), path)
+    assert assert_same(path).encoding.task == "multilabel"
+
+
 def test_weights_in_a_side_file(tmp_path):
     path = tmp_path / "folder" / "model.onnx"
     path.parent.mkdir()

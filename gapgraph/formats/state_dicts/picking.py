@@ -35,6 +35,9 @@ def pick(tree: Tree, key: str | None) -> tuple[list[Tensors], list[str]]:
             examples = listing(dict.fromkeys(name.rpartition(".")[0] or name for name in tensors))
             raise NetworkError(f"no name in it starts with {part!r}; it has {examples}")
         groups.append(block)
+    rest = {name: stored for name, stored in tensors.items() if not any(name in group for group in groups)}
+    if all(len(stored.shape) < 2 or is_mask(name) for name, stored in rest.items()):
+        groups[-1] = {**groups[-1], **rest}  # a key that names every layer must not lose their BatchNorm or masks
     return groups, [f"took the state dict {chosen!r}"] if chosen else []
 
 

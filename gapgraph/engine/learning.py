@@ -8,7 +8,7 @@ from gapgraph.engine.backward import backward
 from gapgraph.engine.compile import kernel
 from gapgraph.engine.forward import forward
 from gapgraph.engine.losses import score
-from gapgraph.engine.plan import WIDEST, Columns, Plan
+from gapgraph.engine.plan import BIAS, WIDEST, Columns, Plan
 from gapgraph.engine.threads import meet
 from gapgraph.engine.tiles import Cells, carve, fill, load_rows
 from gapgraph.engine.updates import Rule, update
@@ -79,7 +79,7 @@ def learn(
                     gradient[edge], more[edge] = gradient[edge] + more[edge], 0
             for edge in range(len(gradient)):
                 gradient[edge] *= share
-            update(rule, gradient, plan.weight[run], state, first)
+            update(rule, gradient, plan.weight[run], state, first, plan.start[plan.unit[BIAS] :])
             fill(gradient, 0, len(gradient), 0)
         meet(meeting, threads)
         n_pulled = len(plan.pull_edge) if width > 1 else 0

@@ -7,7 +7,9 @@ from gapgraph.engine.compile import graph_loop
 
 def edge_starts(source: np.ndarray, n_units: int) -> np.ndarray:
     """Where each unit's edges begin in a sorted list of sources."""
-    return np.searchsorted(source, np.arange(n_units + 1, dtype=source.dtype))
+    if 20 * n_units < len(source):
+        return np.searchsorted(source, np.arange(n_units + 1, dtype=source.dtype))
+    return np.concatenate([[0], np.cumsum(np.bincount(source, minlength=n_units))])
 
 
 @graph_loop

@@ -32,12 +32,16 @@ NO_RULE = Rule(MOMENTUM, 0.0)  # for a kernel call that moves no weight
 
 
 @part
-def update(rule: Rule, gradient: np.ndarray, weight: np.ndarray, state: np.ndarray, first: int) -> None:
-    """Move a run of weights, whose columns of `state` begin at `first`. The gradient is of the mean loss."""
+def update(rule: Rule, gradient: np.ndarray, weight: np.ndarray, state: np.ndarray, first: int, biases: np.ndarray) -> None:
+    """Move a run of weights, whose columns of `state` begin at `first`. The gradient is of the mean loss.
+
+    The edges from `biases[0]` to `biases[1]` do not decay: that would raise a rare label's chance towards a half.
+    """
     run = slice(first, first + len(weight))
     work, square, square_age = state[WORK][run], state[SQUARE][run], state[SQUARE_AGE][run]
     rate, kept, new, new_square = _F(rule.rate), _F(rule.mean_decay), _F(1 - rule.mean_decay), _F(1 - rule.square_decay)
     shrinkage = _F(rule.rate * rule.weight_decay)
+    first_bias, stop_bias = np.int32(biases[0] - first), np.int32(biases[1] - first)
     for edge in range(len(weight)):
         squared = square[edge] + new_square * (gradient[edge] * gradient[edge] - square[edge])
         square[edge] = _F(0) if squared < _TINY else squared
@@ -53,7 +57,8 @@ def update(rule: Rule, gradient: np.ndarray, weight: np.ndarray, state: np.ndarr
     for edge in range(len(weight)):
         # Adam corrects its means by each edge's own age, or a new edge would step too far.
         size = mean_age[edge] * (np.sqrt(square[edge] / square_age[edge]) + _F(1e-8)) if rule.kind == ADAM else new
-        change = -rate * mean[edge] / size - shrinkage * weight[edge]
+        is_bias = (first_bias <= np.int32(edge)) & (np.int32(edge) < stop_bias)
+        change = -rate * mean[edge] / size - (_F(0) if is_bias else shrinkage) * weight[edge]
         weight[edge] += change
         work[edge] -= gradient[edge] * change
 

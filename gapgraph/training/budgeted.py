@@ -1,7 +1,9 @@
-"""What the methods that build a network within a budget of edges share, with defaults that follow from the data."""
+"""What the methods that build a network within a budget of edges share."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -12,11 +14,16 @@ from gapgraph.errors import SettingError, check_choice, check_count, check_range
 from gapgraph.graph.network import Network
 from gapgraph.graph.pruning import prune
 from gapgraph.graph.rows import Rows
+from gapgraph.training import defaults
 from gapgraph.training.binding import Learning
-from gapgraph.training.optimizers import Adam, Optimizer, as_optimizer
+from gapgraph.training.knobs import K
+from gapgraph.training.optimizers import Optimizer, as_optimizer
 from gapgraph.training.problem import Problem, new_problem
+from gapgraph.training.recipe import Action, learn
 from gapgraph.training.scores import Score, as_score
+from gapgraph.training.trainer import Trainer
 
+SETTLING = 0.25  # the share of the epochs at the end, in which the structure is fixed and the rate falls
 _LOSS_OF_TASK = {"classify": "softmax", "multilabel": "logistic", "regress": "squared"}
 _OUTPUT_OF_TASK = {"classify": "softmax", "multilabel": "sigmoid", "regress": "identity"}
 
@@ -37,7 +44,7 @@ class Budgeted:
 
     def __post_init__(self) -> None:
         check_count("edges", self.edges)
-        check_choice("activation", parse_activation(self.activation)[0], ACTIVATIONS)
+        check_choice("activation", parse_activation(str(self.activation))[0], ACTIVATIONS)
         as_score(self.score)
         if self.epochs is not None:
             check_range("epochs", self.epochs, 1e-9)
@@ -59,28 +66,39 @@ class Budgeted:
         return problem
 
     def epochs_for(self, problem: Problem) -> float:
-        return self.epochs or 100
+        return self.epochs or defaults.epochs(problem, self.edges)
 
     def learning_for(self, problem: Problem) -> Learning:
-        optimizer = as_optimizer(self.optimizer or Adam(0.005, 0.01))
-        dropout = 0.1 if self.dropout is None else self.dropout
-        return Learning(
-            _LOSS_OF_TASK[str(problem.encoding.task)], optimizer, self.batch_size or 64, dropout, self.limit
-        )
+        batch_size = self.batch_size or defaults.batch_size(problem)
+        steps = self.epochs_for(problem) * math.ceil(problem.X.shape[0] / batch_size)
+        optimizer = as_optimizer(self.optimizer or defaults.optimizer(problem, steps))
+        dropout = defaults.dropout(problem, self.edges) if self.dropout is None else self.dropout
+        return Learning(_LOSS_OF_TASK[str(problem.encoding.task)], optimizer, batch_size, dropout, self.limit)
 
     def first_network(
-        self, problem: Problem, hidden: list[int], edges: int | None, rng: np.random.Generator
+        self, problem: Problem, hidden: Sequence[int], edges: int | None, rng: np.random.Generator
     ) -> Network:
-        """Random layers, whose outputs start at the answer that ignores the inputs."""
-        task, sizes = str(problem.encoding.task), [problem.X.shape[1], *hidden, problem.Y.shape[1]]
-        most = sum(a * b for a, b in pairwise(sizes)) + sum(sizes[1:])
-        net = Network.random(
-            sizes, most if edges is None else min(edges, most), rng, self.activation, _OUTPUT_OF_TASK[task]
-        )
+        """Random layers, full unless `edges` limits them. The outputs start at the answer that ignores the inputs."""
+        task, (n_rows, n_outputs) = str(problem.encoding.task), problem.Y.shape
+        sizes = [problem.X.shape[1], *hidden, n_outputs]
+        most = sum((sources + 1) * targets for sources, targets in pairwise(sizes))
+        budget = most if edges is None else min(edges, most)
+        net = Network.random(sizes, budget, rng, self.activation, _OUTPUT_OF_TASK[task])
         net = net.keep_edges((net.edges.source != net.bias) | ~np.isin(net.edges.target, net.outputs))
-        if edges is not None:
-            net = prune(net, max(edges - sizes[-1], 0))
-        n_rows = problem.X.shape[0]
         share = (problem.mean_target * n_rows + 0.5) / (n_rows + 1)
         prior = 0.0 if task == "regress" else np.log(share / (1 - share if task == "multilabel" else share.mean()))
-        return problem.dressed(net.add_edges(net.bias, net.outputs, prior))
+        return problem.dressed(prune(net, max(budget - n_outputs, 0)).add_edges(net.bias, net.outputs, prior))
+
+    def completed(self, problem: Problem, stages: list[list[Action]]) -> list[list[Action]]:
+        """The stages that change the structure, and a last one in which the rate falls along half a cosine."""
+        paces = (1 + np.cos(np.pi * np.arange(0.5, 16) / 16)) / 2
+        stages = [*stages, [learn(self.epochs_for(problem) * SETTLING / len(paces), pace) for pace in paces.tolist()]]
+        if self.dropout is None and problem.encoding.task == "regress":
+            return [[partial(_match_dropout_to_noise, edges=self.edges), *stage] for stage in stages]
+        return stages
+
+
+def _match_dropout_to_noise(trainer: Trainer, edges: int) -> None:
+    """Dropout keeps a regression from fitting noise, but would blur a clean one. What is left unexplained tells which."""
+    unexplained, n_rows = trainer.error_on(trainer.problem.examples) ** 2, trainer.problem.X.shape[0]
+    trainer.set_dropout(min(K.get("rdo", 0.25), K.get("noise", 3) * unexplained * edges / n_rows))

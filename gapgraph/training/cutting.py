@@ -24,7 +24,11 @@ def prune_soundly(trainer: Trainer, edges: int, score: Score | str) -> None:
     from_bias = net.edges.source == net.bias
     wanted = _mask(net, net.outputs[trainer.problem.has_examples])
     lifelines = _lifelines(*walk, scores, is_input, wanted)
-    scores[lifelines], scores[from_bias & is_output[net.target_index]] = 2e37, 3e37
+    output_biases = from_bias & is_output[net.target_index]
+    if len(lifelines) + np.count_nonzero(output_biases) > edges:  # so the paths must share their units
+        fan_out = np.where(is_input, np.inf, np.diff(net.edge_start)).astype(np.float32)
+        lifelines = _lifelines(*walk, fan_out[net.source_index], is_input, wanted)
+    scores[lifelines], scores[output_biases] = 2e37, 3e37
     for _ in range(_REFILLS):
         kept = highest(scores, edges) & (scores > -np.inf)
         alive = _live_units(*walk, kept, is_input, is_output)

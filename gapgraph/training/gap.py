@@ -5,76 +5,93 @@ from functools import partial
 
 import numpy as np
 
+from gapgraph.errors import SettingError, check_count, check_range
 from gapgraph.graph.builders import share_out
-from gapgraph.training.budgeted import Budgeted
+from gapgraph.graph.rows import is_sparse
+from gapgraph.training import defaults
+from gapgraph.training.budgeted import SETTLING, Budgeted
 from gapgraph.training.cutting import prune_soundly, remove_dead_units
-from gapgraph.training.growth import Growth, add_at_zero, layers_of, neighbours, new_pairs
+from gapgraph.training.growth import Growth, add_at_zero, as_growth, layers_of, neighbours, new_pairs
 from gapgraph.training.knobs import K
 from gapgraph.training.paper import PaperGAP
 from gapgraph.training.problem import Problem
-from gapgraph.training.recipe import Action, Recipe, learn, settle, stalled
+from gapgraph.training.recipe import Action, Recipe, learn, stalled
 from gapgraph.training.trainer import Trainer
 from gapgraph.training.units import add_to_cascade, add_to_layers
+
+_STAGES = 10
+_PEAK = 10  # times the budget
 
 
 @dataclass(frozen=True)
 class GAP(Budgeted):
+    """Grow and prune: each stage adds a tenth of the hidden units, then learns and prunes back to `edges`.
+
+    New units are fully connected where that stays within ten times the budget, and get sampled edges otherwise.
+    `GAP.paper()` is the method as it was published.
+
+    >>> X = np.random.default_rng(0).normal(size=(300, 5))
+    >>> run = gg.train(X, X[:, 0] * X[:, 1], gg.GAP(edges=40))
+    >>> run.network.n_edges <= 40 < run.history.peak_edges <= 400
+    True
+    """
+
     _: KW_ONLY
-    units: int | None = None
-    layers: int = 1
-    cascade: bool = False
-    direct: bool = False
-    regrow: float = 0.0
-    growth: Growth | str = "gradient"
-    recycle: bool = False
-    patience: int | None = None
+    units: int | None = None  # hidden units to grow; those that lose their edges are removed
+    layers: int = 1  # hidden layers; each gets half the units of the one before
+    cascade: bool = False  # instead, each new unit reads the inputs and all earlier hidden units
+    direct: bool | None = None  # also try edges from inputs to outputs; by default where the rows are sparse
+    regrow: float = 0.0  # the share of the budget that each stage gives to missing and deleted edges between old units
+    growth: Growth | str = "gradient"  # which those edges and the direct ones are
+    recycle: bool = False  # grow new units in place of the removed ones
+    patience: int | None = None  # stop growing after this many stages without a new lowest error
 
     paper = PaperGAP
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if check_count("layers", self.layers) > 1 and self.cascade:
+            raise SettingError("a cascade has a layer for each unit, so it takes no number of layers")
+        if self.units is not None:
+            check_count("units", self.units, least=self.layers)
+        if self.patience is not None:
+            check_count("patience", self.patience)
+        check_range("regrow", self.regrow, 0, 4)
+        as_growth(self.growth)
+
     def recipe(self, problem: Problem, rng: np.random.Generator) -> Recipe:
-        epochs, units = self.epochs_for(problem), self.units or round(K["units"] * self.edges**0.5)
-        n_stages, cuts = min(K["stages"], units), K["cuts"]
-        each = epochs * (1 - K["finish"]) / n_stages / (cuts + K["warm"])
+        units = self.units or max(round((K["sunits"] if is_sparse(problem.X) else K["units"]) * (self.layers * self.edges) ** 0.5), self.layers)
+        n_stages, cuts = min(_STAGES, units // self.layers), K["cuts"]
+        spell = learn(self.epochs_for(problem) * (1 - SETTLING) / n_stages / (cuts + 1))
         stages: list[list[Action]] = []
         for stage in range(n_stages):
-            count = units * (stage + 1) // n_stages - units * stage // n_stages
-            actions = [
-                partial(self._grow, count=count, wanted=units * (stage + 1) // n_stages),
-                learn(each * K["warm"]),
-            ]
-            for cut in range(cuts):
-                actions += [partial(self._cut, left=((cuts - cut - 1) / (cuts - cut)) ** K["power"]), learn(each)]
-            stages.append([*actions[:-1], remove_dead_units, actions[-1]])
-        stages.append(settle(epochs * K["finish"]))
+            actions: list[Action] = [partial(self._grow, had=units * stage // n_stages, wanted=units * (stage + 1) // n_stages)]
+            for left in range(cuts, 0, -1):  # the excess falls along a cubic curve
+                actions += [spell, partial(self._cut, spared=((left - 1) / left) ** 3)]
+            stages.append([*actions, remove_dead_units, spell])
         net = self.first_network(problem, [] if self.cascade else [0] * self.layers, 0, rng)
         is_grown = partial(stalled, patience=self.patience)
-        return Recipe(net, self.learning_for(problem), stages, partial(self._cut, left=0), is_grown)
+        return Recipe(net, self.learning_for(problem), self.completed(problem, stages), self._cut, is_grown)
 
-    def _grow(self, trainer: Trainer, count: int, wanted: int) -> None:
-        inputs, *hidden, outputs = layers_of(trainer)
-        places = list(neighbours(trainer)) if hidden else []
-        if self.cascade and hidden:
-            places = [(inputs, trainer.network.hidden), (trainer.network.hidden, outputs)]
-        pairs = [
-            new_pairs(trainer, self.growth, *place, int(self.regrow * self.edges / len(places))) for place in places
-        ]
-        if self.direct:
-            pairs.append(new_pairs(trainer, self.growth, inputs, outputs, self.edges))
-        if pairs:
-            add_at_zero(trainer, pairs)
-        if self.recycle:
-            count = wanted - len(trainer.network.hidden)
-        room = int((K["peak"] + 1) * self.edges - trainer.network.n_edges)
+    def _grow(self, trainer: Trainer, had: int, wanted: int) -> None:
+        inputs, *_, outputs = layers_of(trainer)
+        hidden = trainer.network.hidden
+        places = [(inputs, hidden), (hidden, outputs)] if self.cascade else list(neighbours(trainer))
+        each = int(self.regrow * self.edges / len(places)) if len(hidden) else 0
+        pairs = [new_pairs(trainer, self.growth, *place, each) for place in places]
+        if defaults.tries_direct_edges(trainer.problem) if self.direct is None else self.direct:
+            pairs.append(new_pairs(trainer, self.growth, inputs, outputs, int(K.get("direct", 1) * self.edges)))
+        add_at_zero(trainer, pairs)
+        count, room = wanted - (len(hidden) if self.recycle else had), _PEAK * self.edges - trainer.network.n_edges
         if count * (len(inputs) + len(outputs)) > room:
             room = min(room, int(K["sampled_peak"] * self.edges))
         if self.cascade:
             add_to_cascade(trainer, count, room, self.activation)
         else:
-            counts = 1 + share_out(
-                max(count - self.layers, 0), 0.5 ** np.arange(self.layers), np.full(self.layers, count)
-            )
+            counts = 1 + share_out(count - self.layers, 0.5 ** np.arange(self.layers), np.full(self.layers, count))
             add_to_layers(trainer, counts.tolist(), room, self.activation)
 
-    def _cut(self, trainer: Trainer, left: float) -> None:
+    def _cut(self, trainer: Trainer, spared: float = 0) -> None:
+        """Prune all but a share of the edges that are over the budget."""
         excess = max(trainer.network.n_edges - self.edges, 0)
-        prune_soundly(trainer, self.edges + int(excess * left), self.score)
+        prune_soundly(trainer, self.edges + int(excess * spared), self.score)

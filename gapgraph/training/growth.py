@@ -11,7 +11,6 @@ import numpy as np
 
 from gapgraph.errors import SettingError, check_choice
 from gapgraph.graph.columns import edge_keys, paired_ids
-from gapgraph.graph.network import Network
 from gapgraph.graph.pruning import highest
 from gapgraph.training.trainer import Trainer
 
@@ -34,11 +33,11 @@ def by_gradient(
     """Where the loss's gradient on a sample of rows is largest, as in RigL. It is streamed, never held whole."""
     sample = trainer.sample()
     sources = trainer.rng.permutation(sample.audible(sources))[: max(1, _MOST_PAIRS // len(targets))]
-    deltas, present = sample.deltas(targets).T, trainer.network.matrix(sources, targets).T.tocsr()
+    deltas, present = sample.deltas(targets).T.copy(), trainer.network.matrix(sources, targets).T.tocsr()
     pairs, sizes, bar = np.zeros(0, np.int64), np.zeros(0, np.float32), 0
     at_once = max(1, _CELLS_AT_ONCE // max(len(targets), len(deltas)))
     for first in range(0, len(sources), at_once):
-        gradient = np.abs(sample.values(sources[first : first + at_once]) @ deltas)
+        gradient = np.abs(sample.values(sources[first : first + at_once], keep_sparse=True) @ deltas)
         gradient[present[first : first + at_once].tocoo().coords] = 0
         better = np.flatnonzero(gradient > bar)
         pairs, sizes = np.append(pairs, better + first * len(targets)), np.append(sizes, gradient.ravel()[better])
@@ -84,5 +83,6 @@ def neighbours(trainer: Trainer) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 def add_at_zero(trainer: Trainer, pairs: list[tuple[np.ndarray, np.ndarray]]) -> None:
     """New edges start at weight 0, so the network's outputs stay as they are."""
-    net: Network = trainer.network
-    trainer.network = net.add_edges(*(np.concatenate(side) for side in zip(*pairs, strict=True)), 0.0)
+    sources, targets = map(np.concatenate, zip(*pairs, strict=True))
+    if len(sources):
+        trainer.network = trainer.network.add_edges(sources, targets, 0.0)

@@ -5,9 +5,9 @@ K = {
     "stages": 10,
     "cuts": 8,
     "finish": 0.25,
-    "units": 1.5,
+    "units": 1.5, "sunits": 0.7,
     "peak": 9,
-    "sampled_peak": 9,
+    "sampled_peak": 2,
     "warm": 1,
     "power": 3,
 }

@@ -11,7 +11,10 @@ from gapgraph.errors import SettingError, check_choice, check_range
 
 @dataclass(frozen=True)
 class Adam:
-    """Adam (Kingma and Ba 2015) with decoupled weight decay. Its means are corrected by each edge's own age."""
+    """Adam (Kingma and Ba 2015) with decoupled weight decay, which spares the biases.
+
+    Its means are corrected by each edge's own age.
+    """
 
     rate: float = 0.001
     weight_decay: float = 0.0

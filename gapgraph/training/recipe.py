@@ -42,12 +42,6 @@ def learn(epochs: float, pace: float = 1.0) -> Action:
     return partial(Trainer.learn, epochs=epochs, pace=pace)
 
 
-def settle(epochs: float) -> list[Action]:
-    """Learn while the rate falls to nothing along half a cosine."""
-    parts = 16
-    return [learn(epochs / parts, (1 + math.cos(math.pi * (part + 0.5) / parts)) / 2) for part in range(parts)]
-
-
 @dataclass(frozen=True)
 class Plateau:
     """Learn until `patience` epochs in a row bring no new lowest error, by a `share` of it and an `amount`.

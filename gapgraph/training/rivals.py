@@ -9,12 +9,12 @@ import numpy as np
 
 from gapgraph.errors import SettingError, check_count, check_range
 from gapgraph.graph.pruning import highest
-from gapgraph.training.budgeted import Budgeted
+from gapgraph.training.budgeted import SETTLING, Budgeted
 from gapgraph.training.cutting import prune_soundly, remove_dead_units
 from gapgraph.training.growth import Growth, add_at_zero, as_growth, neighbours, new_pairs
 from gapgraph.training.knobs import K
 from gapgraph.training.problem import Problem
-from gapgraph.training.recipe import Action, Recipe, learn, settle
+from gapgraph.training.recipe import Action, Recipe, learn
 from gapgraph.training.scores import scores_of
 from gapgraph.training.trainer import Trainer
 
@@ -36,9 +36,9 @@ class _Layered(Budgeted):
         epochs, n_changes = self.epochs_for(problem), _STAGES * _CHANGES_A_STAGE
         actions: list[Action] = []
         for number in range(1, n_changes + 1):
-            actions += [learn(epochs * (1 - K["finish"]) / n_changes), partial(change, done=number / n_changes)]
+            actions += [learn(epochs * (1 - SETTLING) / n_changes), partial(change, done=number / n_changes)]
         each = len(actions) // _STAGES
-        return [*(actions[at : at + each] for at in range(0, len(actions), each)), settle(epochs * K["finish"])]
+        return self.completed(problem, [actions[at : at + each] for at in range(0, len(actions), each)])
 
 
 @dataclass(frozen=True)

@@ -21,15 +21,17 @@ class Sample:
     _slot: np.ndarray
     _planes: np.ndarray
 
-    def values(self, units: ArrayLike) -> np.ndarray:
+    def values(self, units: ArrayLike, keep_sparse: bool = False) -> Matrix:
+        """With `keep_sparse`, the values of sparse inputs alone come as a sparse matrix."""
         net, rows = self.network, self.network.index(units)
-        values, ids = self._planes[0, self._slot[rows]], net.units.id[rows]
-        columns = np.searchsorted(net.inputs, ids).clip(max=len(net.inputs) - 1)
-        is_input = net.inputs[columns] == ids
-        cells, columns = self.X[:, columns[is_input]], columns[is_input]
+        columns, is_input = places_among(net.inputs, net.units.id[rows])
+        shift, scale, cells = net.encoding.shift, net.encoding.scale, self.X[:, columns[is_input]]
+        factors = np.float32(1 if scale is None else 1 / scale[columns[is_input]])
+        if is_sparse(cells) and keep_sparse and shift is None and is_input.all():
+            return (cells * factors).T.astype(np.float32)
         cells = cells.toarray() if is_sparse(cells) else cells
-        cells = cells if net.encoding.shift is None else cells - net.encoding.shift[columns]
-        values[is_input] = (cells if net.encoding.scale is None else cells / net.encoding.scale[columns]).T
+        values = self._planes[0, self._slot[rows]]
+        values[is_input] = ((cells if shift is None else cells - shift[columns[is_input]]) * factors).T
         return values
 
     def slopes(self, units: ArrayLike) -> np.ndarray:
@@ -45,3 +47,9 @@ class Sample:
         if not is_sparse(self.X) or self.network.encoding.shift is not None:
             return units
         return units[~np.isin(units, np.delete(self.network.inputs, self.X.indices))]
+
+
+def places_among(ids: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each unit stands in the sorted `ids`, and whether it is there at all."""
+    places = np.searchsorted(ids, units).clip(max=len(ids) - 1)
+    return places, ids[places] == units

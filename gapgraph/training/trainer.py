@@ -84,7 +84,7 @@ class Trainer:
         lesson = binding.lesson._replace(noise=self._noise)
         self._tally.peak_edges = max(self._tally.peak_edges, binding.structure.n_edges)
         for done in range(math.ceil(epochs)):
-            n_batches = math.ceil(min(epochs - done, 1) * n_rows / batch_size)
+            n_batches = max(round(min(epochs - done, 1) * math.ceil(n_rows / batch_size)), 1)
             order = self.rng.permutation(n_rows)[: n_batches * batch_size] if batch_size < n_rows else np.arange(n_rows)
             salt = int(self.rng.integers(2**62)) if len(self._noise) else 0
             loss, products = binding.run(lesson, order, LEARN, rule, salt)

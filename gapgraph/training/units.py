@@ -11,6 +11,7 @@ from gapgraph.graph.pruning import highest
 from gapgraph.graph.rows import Matrix, is_sparse
 from gapgraph.training.growth import layers_of
 from gapgraph.training.knobs import K
+from gapgraph.training.sample import places_among
 from gapgraph.training.trainer import Trainer
 
 _NEIGHBOURS = 30
@@ -56,7 +57,7 @@ def _connections(trainer: Trainer, new: np.ndarray, sources: np.ndarray, targets
     return Edges(
         np.concatenate([source.ravel(), new.repeat(fan_out), np.full(len(new), net.bias)]),
         np.concatenate([new.repeat(fan_in), target.ravel(), new]),
-        np.concatenate([incoming.ravel(), outgoing.ravel(), np.zeros(len(new))]),
+        np.concatenate([incoming.ravel(), outgoing.ravel(), rng.uniform(-1, 1, len(new)) * K.get("bias", 1) / np.sqrt(max(fan_in, 1))]),
     )
 
 
@@ -77,11 +78,10 @@ def _choose(
 ) -> np.ndarray:
     """For each neighbourhood, `fan` of the units. Of sparse columns, those that it uses are the likeliest."""
     chosen = np.tile(units[:fan], (len(near), 1))
-    column = np.searchsorted(ends, units).clip(max=len(ends) - 1)
-    is_column = (ends[column] == units) & is_sparse(cells)
+    column, is_column = places_among(ends, units)
     for number, rows in enumerate(near if fan < len(units) else []):
         odds = np.ones(len(units))
-        if is_column.any():
+        if is_sparse(cells):
             local = np.bincount(cells[rows].indices, minlength=len(ends))
             odds[is_column] = (usage + K["local"] * local)[column[is_column]]
         chosen[number] = units[highest(odds / rng.standard_exponential(len(units)), fan)]

@@ -86,7 +86,8 @@ def test_thirty_steps_match_pytorch(ours, name, settings):
     torch.manual_seed(0)
     model = torch.nn.Sequential(torch.nn.Linear(6, 300), torch.nn.Tanh(), torch.nn.Linear(300, 4))
     X, y, net = torch.randn(90, 6), torch.randint(4, (90,)), gg.from_torch(model)
-    optimizer = getattr(torch.optim, name)(model.parameters(), **settings)
+    weights, biases = ([getattr(layer, part) for layer in model[::2]] for part in ("weight", "bias"))
+    optimizer = getattr(torch.optim, name)([{"params": weights}, {"params": biases, "weight_decay": 0}], **settings)
     for _ in range(30):
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(model(X), y).backward()

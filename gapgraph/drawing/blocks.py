@@ -1,39 +1,60 @@
 """The diagram that shows layers as blocks and their edges as bundles, in as many rows as it takes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
 
 from gapgraph.analysis.liveness import weight_edges
 from gapgraph.drawing.bundling import Block, Bundle, bundle_up
-from gapgraph.drawing.colouring import Colouring
+from gapgraph.drawing.colouring import Colouring, Paint
 from gapgraph.drawing.page import Figure, key, line_key
 from gapgraph.drawing.scene import Box, Line, Mark, Meaning, Point, Scene, Text, flowing, rectangle, stacked, straight
-from gapgraph.drawing.style import ALARM, INK, LIVE, MUTED, PAPER, brief, counted, percent
+from gapgraph.drawing.style import ALARM, BAND, INK, LIVE, MUTED, PAPER, brief, counted, percent
 
 _LEAST_PITCH = 33  # the distance between columns
 _ROOMY_PITCH = 90  # from here on, captions are written out
 _SUM = 13  # diameter
+_LEAST_HEIGHT = 14
+_WIRE = 1.3  # the least thickness of a bundle
+_APART = 18  # between the blocks of one column, for a caption
+_TALLEST = 480  # of a column's blocks together, over all rows
+_SHORTCUT_OPACITY = 0.55
+_LEAST_SHOWN = 2  # thickness of a share that a view picks out
 
 
-def blocks(colouring: Colouring, widest: float) -> Figure:
-    """Its size depends only on the number of layers, and past 180 of them not even on that."""
-    audit, strip = colouring.audit, _Strip(colouring, widest)
+def blocks(colourings: Sequence[Colouring], widest: float) -> list[Figure]:
+    """A figure for each network, all on one scale so that they can be compared."""
+    strips = [_Strip(colouring, widest) for colouring in colourings]
+    unit_scale = min(strip.fitting_unit_scale() for strip in strips)
+    weight_scale = min(strip.fitting_weight_scale(unit_scale) for strip in strips)
+    for strip in strips:
+        strip.arrange(unit_scale, weight_scale)
+    return list(map(_figure, strips))
+
+
+def _figure(strip: "_Strip") -> Figure:
+    colouring, audit = strip.colouring, strip.colouring.audit
     body = stacked([strip.row(first, last) for first, last in pairwise(strip.breaks)], gap=16)
     keys = colouring.legend(weight_edges(audit.net), bundled=True)
     if any(not bundle.size for bundle in strip.bundles):
-        keys["wiring"] = line_key("passed on without weights", LIVE, 1.3)
+        keys["wiring"] = line_key("passed on without weights", LIVE, _WIRE)
+    if any(bundle.size and bundle.span > 1 for bundle in strip.bundles):
+        keys["shortcut"] = line_key("paler: a shortcut", BAND, 8, opacity=_SHORTCUT_OPACITY)
     if any(block.name == "sum" for block in strip.blocks):
         keys["sum"] = key("sum", *_sum(5, 0))
     units = "units" if audit.net.edges.count is None else "units (channels, in a convolution)"
     notes = [f"Blocks are layers, sized by the square root of their {units}; bundles, by that of their weights."]
+    if strip.y.any():
+        notes[0] += " A layer is split into clusters that differ in what they read or feed."
+    if not strip.roomy:
+        notes[0] += " A figure counts a block's units or a bundle's weights."
     if any(block.name.startswith("layers") for block in strip.blocks):
         notes[0] += " Neighbouring layers share a block."
     if len(strip.breaks) > 2:
         notes[0] += " Each row starts again where the row above ends."
     if left_out := audit.weights - sum(bundle.size for bundle in strip.bundles):
-        notes.append(f"No bundle shows the {counted(left_out, 'weight')} inside blocks or in the smallest shortcuts.")
+        notes.append(f"No bundle shows the {counted(left_out, 'weight')} inside blocks.")
     return Figure(body, keys=keys, notes=notes)
 
 
@@ -46,16 +67,60 @@ class _Strip:
         self.breaks = self._breaks(int(widest / _LEAST_PITCH))
         self.pitch = min(190, widest / max(np.diff(self.breaks)))
         self.roomy, self.width = self.pitch >= _ROOMY_PITCH, min(36, 0.36 * self.pitch)
+        self.root = np.sqrt([block.size for block in self.blocks])
 
-        sizes = np.array([block.size for block in self.blocks])
-        self.height = np.maximum(min(260, 1.6 * self.pitch + 24) * np.sqrt(sizes / sizes.max()), 14)
-        room = [self.height[[b.source, b.target]].min() / b.size**0.5 for b in self.bundles if b.size]
-        self.scale = 0.9 * min(room, default=1)
+    def fitting_unit_scale(self) -> float:
+        """The most height that a block can have for each root of its units."""
+        alone = min(260, 1.6 * self.pitch + 24) / self.root.max()
+        return min(alone, _TALLEST / (len(self.breaks) - 1) / np.bincount(self.column, self.root).max())
+
+    def fitting_weight_scale(self, unit_scale: float) -> float:
+        """The same for a bundle's thickness and its weights. A shortcut must fit the top of a block."""
+        height = np.maximum(unit_scale * self.root, _LEAST_HEIGHT)
+        room = [
+            min(*height[[bundle.source, bundle.target]], self.width if bundle.span > 1 else np.inf) / bundle.size**0.5
+            for bundle in self.bundles
+            if bundle.size
+        ]
+        return 0.9 * min(room, default=np.inf)
+
+    def arrange(self, unit_scale: float, weight_scale: float) -> None:
+        """Give blocks and bundles their sizes and places."""
+        self.height, self.scale = np.maximum(unit_scale * self.root, _LEAST_HEIGHT), weight_scale
         self.height[[block.name == "sum" for block in self.blocks]] = _SUM
-        self.y = np.zeros(len(sizes))
-        for upper in np.flatnonzero(np.diff(self.column) == 0) + 1:
-            self.y[upper] = self.y[upper - 1] - self.height[upper - 1 : upper + 1].mean() - 6
+        self.y = self._levels()
         self.top = self.y - self.height / 2
+        self.lanes = self._lanes()
+
+    def _thickness(self, bundle: Bundle) -> float:
+        return max(self.scale * bundle.size**0.5, _WIRE) if bundle.size else _WIRE
+
+    def _lanes(self) -> dict[tuple[int, int], float]:
+        """The level of each shortcut, by its ends: clear of the blocks that it passes, and of shorter shortcuts."""
+        lanes, skyline = {}, np.zeros(self.column[-1])  # over each gap
+        for bundle in sorted(self.bundles, key=lambda bundle: (bundle.span, -self.y[bundle.source])):
+            if bundle.span > 1:
+                ends = [bundle.source, bundle.target]
+                start, end = self.column[ends]
+                passed = self.top[(start < self.column) & (self.column < end)].min() - _APART
+                half = max(self._thickness(bundle), 12 * self.roomy) / 2  # with its caption
+                level = min(min(passed, skyline[start:end].min()) - half, *self.y[ends])
+                lanes[bundle.source, bundle.target], skyline[start:end] = level, level - half - 3
+        return lanes
+
+    def _levels(self) -> np.ndarray:
+        """Each block's centre. A cluster follows its sources, and is higher the further its shortcuts go."""
+        y = np.zeros(len(self.blocks))
+
+        def rank(number: int) -> tuple[float, int]:
+            sources = [y[bundle.source] for bundle in self.bundles if bundle.target == number]
+            spans = [bundle.span for bundle in self.bundles if bundle.source == number]
+            return -float(np.mean(sources or 0)), min(spans, default=1)
+
+        for column in np.flatnonzero(np.bincount(self.column) > 1):
+            for lower, upper in pairwise(sorted(np.flatnonzero(self.column == column).tolist(), key=rank)):
+                y[upper] = y[lower] - self.height[[lower, upper]].mean() - _APART
+        return y
 
     def _breaks(self, most: int) -> list[int]:
         """The columns that start and end rows: evenly spread, but where no shortcut passes over if that is near."""
@@ -92,35 +157,36 @@ class _Strip:
             disc, *cross = _sum(x, y)
             yield from (disc._replace(meaning=meaning), *cross)
             return
-        for kind in np.flatnonzero(block.units):
-            paint, share = self.colouring.unit_paints[kind], height * block.units[kind] / block.size
+        for paint, share in _shares(self.colouring.unit_paints, block.units, height):
             yield rectangle(x - self.width / 2, top, self.width, share, paint.flat or paint.colour)
             top += share
         yield Box(x, y, self.width, height, None, LIVE, 0.7, meaning=meaning)
 
     def _caption(self, number: int, x: float, floor: float) -> list[Text]:
+        """Its own size over each cluster, and at the foot the whole layer's, if there is room to name it."""
         block = self.blocks[number]
-        loss, colour = _loss(block), ALARM if block.name == "outputs" else MUTED
-        above = Text(
-            x, self.top[number] - 8, f"{brief(block.size)}, {loss}" if loss else brief(block.size), 10, "middle"
-        )
-        if block.name == "sum":
-            return []
-        if self.y[number]:
-            return [above]
+        layer = [other for other in self.blocks if other.column == block.column] if self.roomy else [block]
+        size, loss = sum(other.size for other in layer), _loss(layer)
+        colour, captions = ALARM if block.name == "outputs" else MUTED, []
+        if len(layer) > 1 or self.y[number]:
+            own = _joined(brief(block.size), _loss([block]))
+            captions.append(Text(x, self.top[number] - 8, own, 10, "middle", backed=True))
+        if self.y[number] or block.name == "sum":
+            return captions
         if self.roomy:
-            captions = [
+            captions += [
                 Text(x, floor + 18, block.name, 12, "middle", bold=True),
-                Text(x, floor + 34, counted(block.size, "unit"), 11, "middle"),
+                Text(x, floor + 34, counted(size, "unit"), 11, "middle"),
                 Text(x, floor + 49, loss, 11, "middle", colour),
             ]
         else:
-            captions = [
-                Text(x, floor + 12, brief(block.size), 10, "middle"),
+            captions += [
+                Text(x, floor + 12, brief(size), 10, "middle"),
                 Text(x, floor + 25, loss, 8.5, "middle", colour),
             ]
             if block.name in ("inputs", "outputs"):
-                captions.append(above._replace(text=block.name, y=above.y - 9, bold=True))
+                top = self.top[self.column == block.column].min()
+                captions.append(Text(x, top - 20, block.name, 10, "middle", bold=True, backed=True))
         return [caption for caption in captions if caption.text]
 
     def _bundle(self, bundle: Bundle, first: int, last: int) -> Iterator[Line | Text]:
@@ -129,44 +195,64 @@ class _Strip:
         content = f"{bundle.live:,} of {counted(bundle.size, 'weight')} live" if bundle.size else "no weights"
         meaning = Meaning("bundle", data, [f"{source.name} → {target.name}", content])
         if not bundle.size:
-            yield Line(self._course(bundle, first, last, 0), LIVE, 1.3, meaning=meaning)
+            yield Line(self._course(bundle, first, last, 0), LIVE, _WIRE, meaning=meaning)
             return
-        width = max(self.scale * bundle.size**0.5, 1.3)
-        is_shortcut, offset = target.column - source.column > 1, -width / 2
-        for kind in np.flatnonzero(bundle.weights)[::-1]:
-            pen, paint = width * bundle.weights[kind] / bundle.size, self.colouring.edge_paints[kind]
-            course = self._course(bundle, first, last, offset + pen / 2, width)
-            yield Line(course, paint.flat or paint.colour, pen, 0.55 if is_shortcut else 1, meaning=meaning)
+        width = self._thickness(bundle)
+        offset, opacity = -width / 2, _SHORTCUT_OPACITY if bundle.span > 1 else 1
+        for paint, pen in _shares(self.colouring.edge_paints, bundle.weights, width)[::-1]:
+            course = self._course(bundle, first, last, offset + pen / 2)
+            yield Line(course, paint.flat or paint.colour, pen, opacity, meaning=meaning)
             offset += pen
-        x = (source.column - first + 0.5) * self.pitch
-        if is_shortcut or self.y[bundle.source] or self.y[bundle.target]:
-            return
-        if not self.roomy:
-            yield Text(x, -width / 2 - 6, brief(float(f"{bundle.size:.2g}")), 8, "middle", MUTED)
-            return
-        size = counted(bundle.size, "weight") if self.pitch > 140 else f"{bundle.size:,}"
-        yield Text(x, -width / 2 - 9, size, 11, "middle")
-        if bundle.live < bundle.size:
-            yield Text(x, width / 2 + 10, f"{percent(bundle.live, bundle.size)} live", 11, "middle", MUTED)
+        yield from self._bundle_caption(bundle, self._course(bundle, first, last, 0), width)
 
-    def _course(self, bundle: Bundle, first: int, last: int, offset: float, width: float = 0) -> list[Point]:
+    def _bundle_caption(self, bundle: Bundle, course: list[Point], width: float) -> Iterator[Text]:
+        """Over a bundle that has its gap to itself, and otherwise on it."""
+        x, y = np.mean(course if bundle.span == 1 else course[3:-3], axis=0).tolist()
+        column = self.column[bundle.source]
+        beside = [other for other in self.bundles if other.span == 1 and self.column[other.source] == column]
+        is_alone = len(beside) == 1 and beside[0] is bundle
+        if self.roomy:
+            size = counted(bundle.size, "weight") if self.pitch > 140 else f"{bundle.size:,}"
+            live = f"{percent(bundle.live, bundle.size)} live" if bundle.live < bundle.size else ""
+            if not is_alone:
+                yield Text(x, y, _joined(size, live), 10, "middle", backed=True)
+                return
+            yield Text(x, y - width / 2 - 9, size, 11, "middle")
+            if live:
+                yield Text(x, y + width / 2 + 10, live, 11, "middle", MUTED)
+        elif bundle.span == 1:
+            size = brief(float(f"{bundle.size:.2g}"))
+            yield Text(x, y - (width / 2 + 6) * is_alone, size, 8, "middle", MUTED, backed=not is_alone)
+
+    def _course(self, bundle: Bundle, first: int, last: int, offset: float) -> list[Point]:
         """On to the next column, or over those between. Past the row's ends, it runs off the side."""
         start, end = self.column[[bundle.source, bundle.target]]
         x0, x1 = max(start - first, -0.5) * self.pitch, (min(end, last + 0.5) - first) * self.pitch
         y0, y1 = self.y[[bundle.source, bundle.target]] + offset
         if end - start == 1:
             return flowing((x0, y0), (x1, y1))
-        passed = self.top[(start < self.column) & (self.column < end)].min()
-        level = min(passed - width / 2 - 8 - 9 * np.log2(end - start - 0.5) + offset, y0, y1)
+        level = self.lanes[bundle.source, bundle.target] + offset
         y0, y1 = y0 if first <= start else level, y1 if end <= last else level
         x0, x1, bend = x0 + offset, x1 - offset, 0.45 * self.pitch
         rise = [(x0, y0), (x0, level), (x0, level), (x0 + bend, level)]
         return [*rise, *straight(rise[-1], (x1 - bend, level))[1:], (x1, level), (x1, level), (x1, y1)]
 
 
-def _loss(block: Block) -> str:
-    word = {"inputs": "unused", "outputs": "cut off"}.get(block.name, "dead")
-    return f"{block.size - block.live:,} {word}" if block.live < block.size else ""
+def _shares(paints: tuple[Paint, ...], counts: np.ndarray, whole: float) -> list[tuple[Paint, float]]:
+    """A length divided among the paints that occur. One path in a million edges is still to be seen."""
+    kinds = np.flatnonzero(counts)
+    least = [_LEAST_SHOWN if paints[kind].rank > 1 else 0 for kind in kinds]
+    lengths = np.maximum(whole * counts[kinds] / counts.sum(), least)
+    return [(paints[kind], length) for kind, length in zip(kinds, lengths * whole / lengths.sum(), strict=True)]
+
+
+def _joined(*parts: str) -> str:
+    return ", ".join(filter(None, parts))
+
+
+def _loss(blocks: list[Block]) -> str:
+    word = {"inputs": "unused", "outputs": "cut off"}.get(blocks[0].name, "dead")
+    return f"{lost:,} {word}" if (lost := sum(block.size - block.live for block in blocks)) else ""
 
 
 def _sum(x: float, y: float) -> list[Box]:

@@ -1,6 +1,7 @@
-"""Scenes as PNG, PDF and GIF, through matplotlib. Its global settings are neither used nor changed."""
+"""Scenes as PNG, PDF and GIF, through matplotlib. The user's settings for it have no effect, and are kept."""
 
 import io
+import threading
 from collections.abc import Sequence
 
 import matplotlib.style
@@ -8,7 +9,7 @@ import numpy as np
 from matplotlib.collections import PathCollection
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
-from matplotlib.font_manager import get_font_names
+from matplotlib.font_manager import fontManager, get_font, get_font_names
 from matplotlib.path import Path
 from PIL import Image
 
@@ -17,13 +18,13 @@ from gapgraph.drawing.style import DASHES, FONTS, PAPER
 
 _INCH = 72
 _SQUARE = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)]) / 2
-_FURTHER_SCRIPTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "WenQuanYi Zen Hei")
+_SETTINGS = threading.Lock()  # they are global: two threads would restore each other's, and lose the user's
 
 
 def to_image(scene: Scene, kind: str, scale: float = 2) -> bytes:
     """A "png" with `scale` pixels a point, or a "pdf" whose text is embedded as TrueType, as journals ask."""
     file = io.BytesIO()
-    with matplotlib.style.context(["default", {"pdf.fonttype": 42, "path.snap": False}]):
+    with _SETTINGS, matplotlib.style.context(["default", {"pdf.fonttype": 42, "path.snap": False}]):
         undated = {"CreationDate": None} if kind == "pdf" else None
         _figure(scene).savefig(file, format=kind, dpi=_INCH * scale, metadata=undated)
     return file.getvalue()
@@ -61,9 +62,9 @@ def _figure(scene: Scene) -> Figure:
             joinstyle="miter",
         )
         axes.add_collection(shapes, autolim=False)
-    installed = set(get_font_names())
-    fonts = [font for font in (*FONTS, *_FURTHER_SCRIPTS) if font in installed]
-    for text in labels(*lines, *boxes) + texts:
+    texts = labels(*lines, *boxes) + texts
+    fonts = _fonts_for({letter for text in texts for letter in writable(text.text)})
+    for text in texts:
         axes.text(
             text.x,
             text.baseline,
@@ -77,6 +78,18 @@ def _figure(scene: Scene) -> Figure:
             parse_math=False,
         )
     return figure
+
+
+def _fonts_for(letters: set[str]) -> list[str]:
+    """The usual fonts, and then whichever installed ones have the letters that those lack."""
+    fonts = [name for name in FONTS if name in get_font_names()]
+    for font in sorted(fontManager.ttflist, key=lambda it: (it.name not in fonts, "Sans" not in it.name, it.name)):
+        if letters and font.style == "normal" and "Last Resort" not in font.name:  # which has only placeholders
+            lacking = {letter for letter in letters if not get_font(font.fname).get_char_index(ord(letter))}
+            if lacking != letters and font.name not in fonts:
+                fonts.append(font.name)
+            letters = lacking
+    return fonts
 
 
 def _dashes(line: Line) -> str | tuple[float, list[float]]:

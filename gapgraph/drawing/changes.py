@@ -44,7 +44,7 @@ def before_and_after(before: Network, after: Network, same_lineage: bool, detail
 
 def _side_by_side(colourings: list[Colouring], level: str, detail: Detail, in_step: bool) -> list[Figure]:
     widest = 1000 if level == "blocks" and len(colourings[0].audit.layers) > 6 else 440
-    if in_step:
+    if in_step or level == "blocks":
         with suppress(NetworkError):  # an edge was turned round, so no one layout suits both
             return diagrams_in_step(colourings, level, detail, widest)
     return [diagram(colouring, level, detail, widest) for colouring in colourings]

@@ -72,9 +72,11 @@ def curves(
     return axes.scene
 
 
-def histogram(title: str, x_label: str, values: np.ndarray, size: Point = (330, 190)) -> Scene:
-    """How often each value occurs. Whole numbers are never split between bars."""
-    low, high = float(values.min()), float(values.max())
+def histogram(
+    title: str, x_label: str, values: np.ndarray, size: Point = (330, 190), ends: Point | None = None
+) -> Scene:
+    """How often each value occurs, between the `ends` or else the extremes. No whole number is split between bars."""
+    low, high = ends or (float(values.min()), float(values.max()))
     if values.dtype.kind in "iu":
         step = (high - low) // _MOST_BARS + 1
         bounds = low - 0.5 + step * np.arange((high - low) // step + 2)

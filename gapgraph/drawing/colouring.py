@@ -22,7 +22,7 @@ class Paint(NamedTuple):
     outline: str | None = None  # of a unit
     style: str = "solid"  # of an edge
     pen: float | None = None  # of an edge whose width does not follow its weight
-    rank: int = 1  # edges of higher rank lie on top, and are the last to be left out
+    rank: int = 1  # higher ranks lie on top and are left out last; from 2, they show however small their share
     flat: str | None = None  # its colour as a share of a block or bundle, if that is another
 
 

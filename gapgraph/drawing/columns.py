@@ -11,18 +11,17 @@ from gapgraph.graph.network import Network
 _KNOWN: WeakKeyDictionary[Network, np.ndarray] = WeakKeyDictionary()  # every step of a drawing asks again
 
 
-def columns(net: Network, most: int | None = None) -> np.ndarray:
-    """Each unit's column. Layers are kept, except where an edge would not run from left to right.
-
-    Past `most` columns, neighbours between the first and the last are merged.
-    """
+def columns(net: Network) -> np.ndarray:
+    """Each unit's column. Layers are kept, except where an edge would not run from left to right."""
     if net not in _KNOWN:
         _KNOWN[net] = _every_column(net)
-    column = _KNOWN[net]
+    return _KNOWN[net]
+
+
+def merged(column: np.ndarray, most: int) -> np.ndarray:
+    """At most so many columns, by merging neighbours between the first and the last."""
     last = column.max()
-    if most is None or last < most:
-        return column
-    return np.where(column == 0, 0, 1 + (column - 1) * (most - 2) // (last - 1))
+    return column if last < most else np.where(column == 0, 0, 1 + (column - 1) * (most - 2) // (last - 1))
 
 
 def _every_column(net: Network) -> np.ndarray:

@@ -6,13 +6,13 @@ import numpy as np
 
 from gapgraph.analysis.audit import Audit
 from gapgraph.analysis.liveness import bias_edges, weight_edges
-from gapgraph.analysis.naming import unit_labels
+from gapgraph.analysis.naming import listing, unit_labels
 from gapgraph.drawing.blocks import blocks
 from gapgraph.drawing.colouring import Colouring
 from gapgraph.drawing.columns import columns
 from gapgraph.drawing.layout import Layout, lay_out
 from gapgraph.drawing.page import Figure
-from gapgraph.drawing.style import counted, listing, percent
+from gapgraph.drawing.style import counted, percent
 from gapgraph.drawing.wiring import Detail, heavy_weight, wiring
 from gapgraph.errors import SettingError
 from gapgraph.graph.columns import Edges, Units, edge_keys
@@ -55,7 +55,7 @@ def diagram(colouring: Colouring, level: str, detail: Detail, widest: float = 96
     """The network at one of `LEVELS`."""
     net = colouring.audit.net
     if level == "blocks":
-        return _explained(blocks(colouring, 1.125 * widest), colouring, detail, None, np.zeros(0, int))
+        return diagrams_in_step([colouring], level, detail, widest)[0]
     units, wanted = _selection(colouring, level, detail)
     if not _can_place(net, units) or (level == "units" and wanted.sum() > _MOST_LINES):
         raise SettingError(f"this network is too large for the {level} view; leave the view out, or use blocks")
@@ -65,9 +65,10 @@ def diagram(colouring: Colouring, level: str, detail: Detail, widest: float = 96
 
 
 def diagrams_in_step(colourings: Sequence[Colouring], level: str, detail: Detail, widest: float) -> list[Figure]:
-    """Networks of one lineage, on one scale of weights, with each unit in the same place in all of them."""
+    """Networks on one scale. Unless they are blocks they are of one lineage, and each unit keeps its place."""
     if level == "blocks":
-        return [diagram(colouring, level, detail, widest) for colouring in colourings]
+        figures = zip(blocks(colourings, 1.125 * widest), colourings, strict=True)
+        return [_explained(figure, colouring, detail, None, np.zeros(0, int)) for figure, colouring in figures]
     nets, most = [colouring.audit.net for colouring in colourings], max(2 * _MOST_LINES // len(colourings), 1500)
     masks, wanted = zip(*(_selection(colouring, level, detail) for colouring in colourings), strict=True)
     drawn = [_strongest(colouring, mask, most) for colouring, mask in zip(colourings, wanted, strict=True)]
@@ -162,7 +163,8 @@ def names_in_words(net: Network, labelled: Container[int] = ()) -> list[str]:
         unlabelled = [unit for unit in named if unit not in labelled]
         if unlabelled and (role != "hidden" or len(unlabelled) <= _MOST_NAMED):
             title = title if len(unlabelled) == len(named) else f"Other {title.lower()}"
-            notes.append(f"{title}: {listing(unit_labels(net, unlabelled[:_MOST_NAMED]), len(unlabelled))}")
+            names = unit_labels(net, unlabelled[:_MOST_NAMED])
+            notes.append(f"{title}: {listing(names, len(unlabelled), _MOST_NAMED)}")
     return notes
 
 
@@ -175,9 +177,10 @@ def headed(figure: Figure, audit: Audit) -> Figure:
 
 def shape_in_words(audit: Audit) -> str:
     """Such as "784-300-100-10 network"."""
+    kind = "network" if audit.net.edges.count is None else "convolutional network"
     if len(audit.layers) <= 8:
-        return "\N{EN DASH}".join(str(layer.units) for layer in audit.layers) + " network"
-    return f"Network of {counted(sum(layer.role in ('hidden', 'output') for layer in audit.layers), 'layer')}"
+        return "\N{EN DASH}".join(str(layer.units) for layer in audit.layers) + f" {kind}"
+    return f"{kind.capitalize()} of {sum(layer.role in ('hidden', 'output') for layer in audit.layers):,} layers"
 
 
 def size_in_words(audit: Audit) -> str:

@@ -7,16 +7,17 @@ import numpy as np
 
 from gapgraph.analysis.audit import Audit
 from gapgraph.analysis.counting import count_paths
-from gapgraph.analysis.naming import unit_labels
+from gapgraph.analysis.naming import clipped, unit_labels
 from gapgraph.drawing.diagram import headed, names_in_words
 from gapgraph.drawing.page import Figure, box_key, flow, shade_key
 from gapgraph.drawing.scene import Scene, Text, beside, cells, rectangle
-from gapgraph.drawing.style import ALARM, FAINT, INK, brief, clipped, counted, shade
+from gapgraph.drawing.style import ALARM, FAINT, INK, brief, counted, shade
 from gapgraph.errors import SettingError, check_count
 from gapgraph.graph.network import Network
 
 _MOST_PIXELS = 96  # along a side of an image
 _MOST_MAPS = 12  # outputs that each get an image of their own
+_MAP_SIDE = 96
 
 
 def image_shape(net: Network, shape: Sequence[int] | None = None) -> tuple[int, ...] | None:
@@ -60,10 +61,10 @@ def _by_output(audit: Audit, sides: tuple[int, ...]) -> Scene:
     for output, name in zip(net.outputs, unit_labels(net, net.outputs), strict=True):
         paths = count_paths(net, net.units.id == output, backwards=True).log10[net.index(net.inputs)]
         cut_off = paths.max() == -np.inf
-        title = Text(
-            0, 8, f"{clipped(name)} CUT OFF" if cut_off else clipped(name), 11, colour=ALARM if cut_off else INK
-        )
-        maps.append(_image(_pixels(10 ** (paths - paths.max(initial=0)), sides), 96, title))
+        title = Text(0, 8, clipped(name), 11, colour=ALARM if cut_off else INK)
+        maps.append(_image(_pixels(10 ** (paths - paths.max(initial=0)), sides), _MAP_SIDE, title))
+        if cut_off:
+            maps[-1].add(Text(_MAP_SIDE / 2, 10 + maps[-1].height / 2, "CUT OFF", 11, "middle", ALARM, bold=True))
     return flow(maps, 450, row_gap=6)
 
 

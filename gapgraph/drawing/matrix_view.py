@@ -7,8 +7,8 @@ import numpy as np
 
 from gapgraph.analysis.audit import Audit
 from gapgraph.analysis.liveness import weight_edges
-from gapgraph.analysis.naming import unit_labels
-from gapgraph.drawing.columns import columns, heading, members
+from gapgraph.analysis.naming import clipped, unit_labels
+from gapgraph.drawing.columns import columns, heading, members, merged
 from gapgraph.drawing.diagram import headed, names_in_words
 from gapgraph.drawing.page import Figure, box_key, shade_key
 from gapgraph.drawing.scene import Box, Line, Scene, Text, cells, rectangle, straight
@@ -22,7 +22,6 @@ from gapgraph.drawing.style import (
     RULE,
     WASH,
     brief,
-    clipped,
     counted,
     percent,
     shade,
@@ -37,7 +36,7 @@ _MOST_CELLS = 150  # along a side of the matrix
 def adjacency(audit: Audit, names: bool) -> Figure:
     """Sources down and targets across. Nothing lies under the diagonal, so the names on it serve both."""
     net = audit.net
-    groups = members(net, columns(net, _MOST_CELLS // 2 + 15))
+    groups = members(net, merged(columns(net), _MOST_CELLS // 2 + 15))
     cell, bounds = _binned(net, groups)
     n, single = int(bounds[-1]), bounds[-1] == len(net.units) - 1
     edges = np.flatnonzero(weight_edges(net))
@@ -108,12 +107,12 @@ def _unit_names(audit: Audit, cell: np.ndarray, bounds: np.ndarray, side: float)
 
 
 def _layer_names(net: Network, groups: list[np.ndarray], bounds: np.ndarray) -> Iterator[Box | Text]:
-    taken = -np.inf
+    taken, outputs = -np.inf, bounds[-2:].mean()
     for rows, (first, last) in zip(groups, pairwise(bounds), strict=True):
         middle = (first + last) / 2
         name = Text(middle, middle, f"{heading(net, rows)} ({len(rows):,})", 11, "middle", bold=True)
         if first:
             yield rectangle(first, first, last - first, last - first, None, RULE)
-        if middle - taken > 14:
+        if middle - taken > 14 and (last == bounds[-1] or outputs - middle > 14):
             taken, fits = middle, first and name.width < last - first
             yield name if fits else name._replace(x=max(first, bounds[1]) - 5, anchor="end")

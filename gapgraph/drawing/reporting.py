@@ -153,7 +153,7 @@ def _findings(audit: Audit) -> str:
         "imbalance": audit.imbalance,
     }
     tiles = "".join(f"<div>{_tag('dt', name)}{_tag('dd', value)}</div>" for name, value in figures.items())
-    notes = "".join(_tag("p", note, "aside") for note in audit.net.notes)
+    notes = "".join(_tag("p", f"Note: {note}", "aside") for note in audit.net.notes)
     return f'<ul class="findings">{verdict}</ul><dl>{tiles}</dl>{notes}'
 
 
@@ -201,7 +201,7 @@ def _similarity(audit: Audit, X: Rows) -> str:
     found = observe(audit, X)
     scenes, angles = [angle_matrix(audit.net, found)], found.angles[np.triu_indices(len(found.units), 1)]
     if len(angles := angles[~np.isnan(angles)]):
-        scenes.append(histogram("Pairs of units by angle", "degrees", angles, (330, 260)))
+        scenes.append(histogram("Pairs of units by angle", "degrees", angles, (330, 260), ends=(0, 180)))
     pairs = closest_named(audit.net, found, _MOST_PAIRS)
     table = _table(("closest pairs", "", "angle"), pairs) if pairs else ""
     return _tag("p", f"{similarity_in_words(audit, found)}.") + _charts(scenes, table)
@@ -226,6 +226,7 @@ def _reduction(audit: Audit, X: Rows, y: ArrayLike | None) -> str:
     if accuracy := [100 * point.accuracy for point in points if point.accuracy is not None]:
         scenes.append(curves("Accuracy (%)", "hidden units kept", [Series("", units, accuracy)], low=min(accuracy)))
     scenes.append(curves("Edges", "hidden units kept", [Series("", units, [point.edges for point in points])]))
-    spare = counted(reduction.before.units - reduction.after.units, "hidden unit")
-    summary = f"Removing units by least squares, without retraining: {spare} can go at next to no cost."
+    spare = reduction.before.units - reduction.after.units
+    verdict = counted(spare, "hidden unit") + " can go" if spare else "no hidden unit can go"
+    summary = f"By least squares, without retraining, {verdict} and leave the outputs all but unchanged."
     return _tag("p", summary) + _charts(scenes)

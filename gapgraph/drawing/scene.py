@@ -53,7 +53,7 @@ class Meaning(NamedTuple):
     """What a mark stands for. Marks without one are decoration."""
 
     kind: str  # "node" or "edge" for one unit or edge; "block" or "bundle" for many
-    data: Mapping[str, object]  # "id" for a box; "source", "target" and "strength" for a line
+    data: Mapping[str, object]  # "id" for a box; "source", "target" and "weight" for a line
     tip: Sequence[str] = ()  # lines to show on hovering
     label: Text | None = None
 

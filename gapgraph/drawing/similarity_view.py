@@ -6,25 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from gapgraph.analysis.audit import Audit
-from gapgraph.analysis.naming import unit_labels
+from gapgraph.analysis.naming import clipped, unit_labels
 from gapgraph.drawing.colouring import DEAD_EDGE, Paint, Tie, by_liveness
 from gapgraph.drawing.diagram import diagram, finest_level
 from gapgraph.drawing.page import Figure, box_key, flow, line_key
 from gapgraph.drawing.scene import Mark, Scene, Text, beside, cells, rectangle, stacked
-from gapgraph.drawing.style import (
-    DEAD,
-    FAINT,
-    INK,
-    LIVE,
-    MUTED,
-    NEGATIVE,
-    PAPER,
-    POSITIVE,
-    RULE,
-    clipped,
-    counted,
-    tint,
-)
+from gapgraph.drawing.style import DEAD, FAINT, INK, LIVE, MUTED, NEGATIVE, PAPER, POSITIVE, RULE, counted, tint
 from gapgraph.drawing.wiring import Detail
 from gapgraph.graph.network import Network
 from gapgraph.graph.rows import Rows

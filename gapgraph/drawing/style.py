@@ -1,7 +1,5 @@
 """Colours and ways of writing numbers. Colours that must be told apart differ in lightness as well as in hue."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 INK = "#1c2430"
@@ -21,7 +19,6 @@ FAINT = "#e2e5e9"
 FONTS = ("Helvetica", "Arial", "Liberation Sans", "DejaVu Sans")
 DASHES = {"dashed": (5.0, 2.5), "dotted": (1.5, 2.5)}
 
-_LONGEST_NAME = 60
 _RAMP = np.array([[240, 238, 170], [160, 214, 180], [58, 166, 190], [32, 94, 166], [14, 32, 88]])
 
 
@@ -50,16 +47,6 @@ def brief(number: float) -> str:
         if abs(rounded) >= size:
             return f"{rounded / size:g}{suffix}" if suffix else f"{rounded:g}"
     return f"{rounded:g}"
-
-
-def clipped(name: str) -> str:
-    """A name that is short enough for a label."""
-    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
-
-
-def listing(names: Sequence[str], total: int) -> str:
-    """Some names out of a larger number."""
-    return ", ".join(map(clipped, names)) + (f" and {total - len(names):,} more" if total > len(names) else "")
 
 
 def percent(part: float, whole: float = 1) -> str:

@@ -55,7 +55,12 @@ def draw(
     ('units', 'cone')
     """
     detail = Detail(weights, biases, names)
-    asked = {"cone": ("unit", unit), "similarity": ("X", X), "compare": ("before", before), "inputs": ("shape", shape)}
+    asked = {
+        "cone": ("unit (--unit)", unit),
+        "similarity": ("X (--data)", X),
+        "compare": ("before (--before)", before),
+        "inputs": ("shape (--shape)", shape),
+    }
     view = _agreed_view(view, asked)
     if isinstance(net, History) or (isinstance(net, Run) and view not in VIEWS):
         history = net.history if isinstance(net, Run) else net

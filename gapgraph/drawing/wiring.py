@@ -1,17 +1,19 @@
 """The diagram that shows single units and edges."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from gapgraph.analysis.audit import Audit
-from gapgraph.analysis.naming import unit_labels
+from gapgraph.analysis.liveness import weight_edges
+from gapgraph.analysis.naming import clipped, unit_labels
 from gapgraph.drawing.colouring import Colouring, Paint, Tie
 from gapgraph.drawing.columns import columns, heading, members
 from gapgraph.drawing.layout import Layout
 from gapgraph.drawing.page import Figure, key
 from gapgraph.drawing.scene import Box, Line, Meaning, Point, Scene, Text, labels, straight
-from gapgraph.drawing.style import ALARM, INK, LIVE, MUTED, PAPER, brief, clipped
+from gapgraph.drawing.style import ALARM, INK, LIVE, MUTED, PAPER, brief, percent
 
 _HEADINGS = 40  # height of the columns' headings
 _MOST_ASIDE = 2000  # units that are set aside one by one; more are only counted
@@ -44,7 +46,7 @@ def wiring(colouring: Colouring, layout: Layout, edges: np.ndarray, detail: Deta
     placed = np.isin(net.units.id, list(layout.y))
     boxes = _units(colouring, layout, np.flatnonzero(placed), names if detail.names else [""] * len(names), tips)
     ties = [_tie(tie, layout) for tie in colouring.ties]
-    graph = Scene(layout.x[-1], layout.height, [*lines, *ties, *boxes])
+    graph = Scene(layout.x[-1], layout.height, [*lines, *ties, *boxes, *_shares_drawn(colouring, layout, edges)])
     body = _framed(graph, colouring, layout, placed, tips, labels(*boxes))
     keys = colouring.legend(edges)
     if len(edges):
@@ -71,6 +73,21 @@ def _framed(
     body = Scene(left + right, 0)
     body.place(graph, left, _HEADINGS)
     return body
+
+
+def _shares_drawn(colouring: Colouring, layout: Layout, edges: np.ndarray) -> Iterator[Text]:
+    """A caption over each column's incoming edges, if some are left out: the rest look sparser than the layer is."""
+    net = colouring.audit.net
+    wanted, column = colouring.main_edges & weight_edges(net), columns(net)
+    drawn = edges[wanted[edges]]
+    shown, totals = (
+        np.bincount(column[net.target_index[rows]], minlength=column.max() + 1) for rows in (drawn, wanted)
+    )
+    for number in np.flatnonzero(shown < totals):
+        unit = int(net.units.id[colouring.main_units & (column == number)][0])
+        x = layout.x[layout.column[unit]] - layout.x[1] / 2
+        share = percent(shown[number], totals[number])
+        yield Text(x, -4, f"{share} of edges drawn" if layout.x[1] > 130 else share, 10, "middle", MUTED, backed=True)
 
 
 def heavy_weight(weights: np.ndarray) -> float:
@@ -215,7 +232,7 @@ def _tips(audit: Audit, names: list[str]) -> list[list[str]]:
         [
             name,
             f"fan-in {fan_in:,}, fan-out {fan_out:,}",
-            *([f"{activation}, bias {bias:.3g}"] if activation != "identity" or bias else []),
+            *([f"activation {activation}, bias {bias:.3g}"] if activation != "identity" or bias else []),
             f"{status}: {reason}" if reason else status,
         ]
         for name, activation, fan_in, fan_out, bias, status, reason in zip(

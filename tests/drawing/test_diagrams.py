@@ -97,6 +97,8 @@ def test_edges_that_are_left_out_are_counted_and_leave_no_unit_bare():
     net = net.with_weights(np.where(net.edges.target >= net.outputs[0], 1e-4, 1) * net.edges.weight)
     svg = Svg(gg.draw(net))
     assert f"{11_000 - len(svg.edges()):,} weaker edges" in svg.words
+    first = sum(source in net.inputs for source, _ in svg.edges())
+    assert f"{first / 10_000:.0%} of edges drawn" in svg.texts
     assert {source for source, _ in svg.edges()} == {*net.inputs.tolist(), *net.hidden.tolist()}
 
 

@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import matplotlib
 import numpy as np
 import pygraphviz
 import pytest
@@ -31,6 +33,20 @@ def test_the_pdf_is_repeatable_and_embeds_its_font(tmp_path):
         gg.draw(awkward_network()).save(tmp_path / name)
     pdf = (tmp_path / "a.pdf").read_bytes()
     assert pdf.startswith(b"%PDF") and b"/FontFile2" in pdf and pdf == (tmp_path / "b.pdf").read_bytes()
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_letter_that_the_usual_fonts_lack_is_taken_from_another(tmp_path):
+    gg.draw(gg.Network.random([1, 1]).with_names(["\N{MATHEMATICAL FRAKTUR CAPITAL A}"], [0])).save(tmp_path / "a.pdf")
+    assert (tmp_path / "a.pdf").read_bytes().count(b"/FontFile") > 2
+
+
+def test_threads_that_save_pictures_leave_matplotlibs_settings_alone(tmp_path):
+    picture = gg.draw(gg.Network.random([2, 2]))
+    with matplotlib.rc_context({"font.size": 31}), ThreadPoolExecutor(3) as pool:
+        list(pool.map(picture.save, [tmp_path / f"{number}.png" for number in range(3)]))
+        assert matplotlib.rcParams["font.size"] == 31
+    assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 1
 
 
 def test_a_gif_has_a_frame_for_each_stage(tmp_path):

@@ -73,7 +73,12 @@ def test_the_findings_come_first_and_the_table_is_true(visit):
 def test_hovering_shows_a_units_figures(visit):
     page = visit(gg.report(gg.Network.from_layers([np.ones((1, 3)), np.ones((2, 1))], biases=[[0.5], None])))
     unit(page, 3).hover()
-    assert page.inner_text("#tip").split("\n") == ["hidden 3", "fan-in 3, fan-out 2", "relu, bias 0.5", "live"]
+    assert page.inner_text("#tip").split("\n") == [
+        "hidden 3",
+        "fan-in 3, fan-out 2",
+        "activation relu, bias 0.5",
+        "live",
+    ]
     page.hover("h1")
     assert page.is_hidden("#tip")
 

@@ -51,6 +51,36 @@ def test_a_cone_marks_its_strongest_path():
     assert "-6: input 0 -> hidden 3 -> output 0" in svg.texts
 
 
+def test_many_paths_are_marked_but_only_ten_are_listed():
+    svg = Svg(gg.draw(gg.Network.random([20, 20, 20, 3]), unit=0, k=300))
+    assert sum(" -> " in text for text in svg.texts) == 10
+    assert "and 290 more." in svg.texts and max(svg.size) < 1300
+
+
+def test_one_strongest_path_shows_among_bundles():
+    net = gg.Network.random([6000, 20, 20])
+    strokes = [group[-1] for group in Svg(gg.draw(net, unit="output 0", k=1)).groups("bundle")]
+    marked = [path for path in strokes if path.get("stroke") in (style.POSITIVE, style.NEGATIVE)]
+    assert len(marked) == 2 and all(float(path.get("stroke-width")) >= 0.6 for path in marked)
+
+
+@pytest.mark.parametrize("unit", ["class 7", "7", "output 1"])
+def test_an_output_that_is_named_after_its_class_reads_as_that_class(unit):
+    net = gg.Network.from_layers([[[0, 0], [1, 1]]], output="softmax").replace(encoding=gg.Encoding(classes=(3, 7)))
+    svg = Svg(gg.draw(net.with_names(["3", "7"], net.outputs), unit=unit))
+    assert {"The cone of class 7", "class 3  CUT OFF"} <= set(svg.texts) and "every input: class 3." in svg.words
+
+
+def test_a_name_comes_before_a_place():
+    net = gg.Network.from_layers([np.eye(2)]).with_names(["input 1", "input 0"], [0, 1])
+    assert Svg(gg.draw(net, unit="input 1")).edges()[0, 2].get("stroke") == style.POSITIVE
+
+
+def test_the_matrix_of_a_deep_network_names_both_ends():
+    for depth in (80, 81):
+        assert {"inputs (4)", "outputs (4)"} <= set(Svg(gg.draw(gg.Network.random([4] * depth), "matrix")).texts)
+
+
 def test_twins_and_opposites_are_marked():
     net = gg.Network.from_layers(
         [[[1, 0, 0], [1.1, 0, 0], [0, 1, 0], [0, -1, 0], [0, 0, 1]], np.ones((1, 5))], activation="tanh"
@@ -143,8 +173,10 @@ def test_a_histogram_counts_every_value():
         ({"view": "pie"}, "view must be one of"),
         ({"view": "growth"}, "view must be one of"),
         ({"view": "cone"}, "needs unit"),
-        ({"view": "matrix", "unit": 0}, "unit is for the cone view"),
+        ({"view": "matrix", "unit": 0}, "is for the cone view"),
         ({"unit": "nobody"}, "no unit is called"),
+        ({"unit": []}, "at least one unit"),
+        ({"view": "similarity"}, "--data"),
         ({"unit": 0, "k": 0}, "k must be"),
         ({"view": "inputs"}, "give its shape"),
         ({"shape": (2, 2)}, "hold the 200 inputs"),

@@ -37,6 +37,8 @@ for column, (limit, trials) in zip(axes.T, table.groupby("limit"), strict=True):
         plot.errorbar(by_k.index, by_k["mean"], by_k["sem"], marker="o", capsize=3)
         plot.axvline(best[limit], color="grey", linestyle=":")
         plot.set(xscale="log", ylabel=measure, xlabel="k (dotted: the paper's)")
+        plot.set_xticks(by_k.index[::2], [f"{k:.3g}" for k in by_k.index[::2]])
+        plot.minorticks_off()
         plot.label_outer()
     column[0].set_title(limit)
 figure.savefig("sensitivity_to_k.png")

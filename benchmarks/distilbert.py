@@ -48,7 +48,7 @@ def main():
 
     fit, test = batches(lines[: options.fit]), batches(lines[options.fit :][: options.test])
     start = time.process_time()
-    small = gg.reduce_torch(model, fit, keep=0.5, only="*.ffn.*")
+    small = gg.reduce_torch(model, fit, keep=0.5, only="*.ffn.lin1")
     print(f"reduced in {time.process_time() - start:.0f} s of processor time")
     models, usual = {"original": model, "gapgraph": small, "magnitude": by_magnitude(model)}, test[len(test) // 2]
     with torch.no_grad():

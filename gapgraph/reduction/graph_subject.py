@@ -87,6 +87,8 @@ class GraphSubject:
 
     def assemble(self, gone: np.ndarray, solutions: dict[Fit, Solution]) -> Network:
         net, stays = self._live, self._stays(gone)
+        if stays.all():
+            return net
         ids, biases = net.units.id, net.biases(net.units.id)
         untouched, parts = stays.repeat(np.diff(net.edge_start)) & stays[net.target_index] & weight_edges(net), []
         for fit, solution in solutions.items():

@@ -1,5 +1,6 @@
 """An order of removal, and the model that results after any number of its steps."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -75,19 +76,18 @@ class Plan:
             kept = fit.kept_columns(gone)
             better = exchanged(fit, kept)
             instead.update(zip(fit.sources[better & ~kept].tolist(), fit.sources[kept & ~better].tolist(), strict=True))
-        return [Removal(instead[step.unit], "least useful") if step.unit in instead else step for step in removals]
+        revised = [Removal(instead[step.unit], "least useful") if step.unit in instead else step for step in removals]
+        if self._goal.edges is not None and self._subject.edges(self.gone(revised)) > self._subject.edges(gone):
+            return removals
+        return revised
 
     @cached_property
     def _dense_fits(self) -> list[Fit]:
-        """Those in which an exchange of two sources changes no width, no count of edges and no other fit."""
-        candidates = self._subject.candidates
-        readers = np.bincount(np.concatenate([[], *(fit.sources + 1 for fit in self.fits)]).astype(int))[1:]
-        return [
-            fit
-            for fit in self.fits
-            if fit.taps == 1 and FIXED not in fit.sources and fit.weights.all() and readers[fit.sources].max() == 1
-            if not np.ptp(candidates.layers[fit.sources]) and not np.ptp(candidates.sizes[fit.sources])
-        ]
+        """Those in which an exchange of two sources changes no width and no other fit."""
+        layers = self._subject.candidates.layers
+        readers = Counter(unit for fit in self.fits for unit in fit.sources.tolist())
+        dense = [fit for fit in self.fits if fit.taps == 1 and FIXED not in fit.sources and fit.weights.all()]
+        return [fit for fit in dense if not np.ptp(layers[fit.sources]) and max(readers[u] for u in fit.sources) == 1]
 
     def gone(self, removals: list[Removal]) -> np.ndarray:
         """A mask of the removed units."""

@@ -30,7 +30,7 @@ def reduce_torch(
 
     It narrows each *block*: the units between two Linear layers, the channels between two convolutions, or the
     flattened features before a head. `keep` is the share that stays of each block, or a list of their widths, and
-    `edges` counts parameters. `only` picks blocks by name, as in "*.ffn.*". A warning names what is left as it is.
+    `edges` counts parameters. `only` picks blocks by name, as in "*.ffn.lin1". A warning names what is left as it is.
 
     `batches` is a tensor, or an iterable of tensors, of tuples such as a DataLoader's (inputs, labels), or of dicts
     of keyword arguments. With `details`, the result is a `Reduction`, whose `network` is the model.

@@ -1,6 +1,6 @@
 """Every error that a user can mend, and the checks that all parts share."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from importlib import import_module
 from numbers import Integral, Real
 from types import ModuleType
@@ -36,6 +36,13 @@ class DivergenceError(GapgraphError, ArithmeticError):
 
 class MissingExtraError(GapgraphError, ImportError):
     """An optional library is not installed."""
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    """The first few names, quoted, for a message."""
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(repr(str(name)[:120]) for name in names[:most]) + more
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

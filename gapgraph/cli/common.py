@@ -154,8 +154,7 @@ def load_network(path: Path, activation: str | None, output: str | None, key: st
     """The network that a command's path, `--activation`, `--output` and `--key` describe."""
     from gapgraph.formats.loading import load
 
-    names = [name.strip() for name in activation.split(",")] if activation and "," in activation else activation
-    return load(path, activation=names, output=output, key=key)
+    return load(path, activation, output, key)
 
 
 def read_rows(

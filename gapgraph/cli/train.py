@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from gapgraph.cli import common
-from gapgraph.errors import DataError, FileError, SettingError, check_count, check_range
+from gapgraph.errors import DataError, FileError, SettingError, check_count, check_range, listing
 
 if TYPE_CHECKING:
     from gapgraph.data.dataset import Dataset
@@ -80,8 +80,6 @@ def _model_file(out: Path | None, path: Path, target: str | None) -> Path:
 
 
 def _no_target(data: Dataset, path: Path) -> str:
-    from gapgraph.graph.table_encoding import listing
-
     if data.header is None:
         return f"{path} holds no targets: name the file or array of labels with --target"
     return f"name the column to predict with --target: {listing(data.header, 40)}"
@@ -114,8 +112,6 @@ def _summary(net: Network, out: Path) -> dict[str, Any]:
 
 
 def _as_text(summary: dict[str, Any], inferred: bool) -> str:
-    from gapgraph.graph.table_encoding import listing
-
     target = f" {common.printable(summary['target'])}" if summary["target"] else ""
     lines = {"Task": summary["task"] + target + (" (inferred; --task changes it)" if inferred else "")}
     titles = {"number": "Numbers", "date": "Dates", "category": "Categories", "ignored": "Left out"}

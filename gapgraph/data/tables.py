@@ -10,10 +10,10 @@ import pandas as pd
 
 from gapgraph.data.dataset import Dataset, Request
 from gapgraph.data.header import column_names
-from gapgraph.errors import DataError
+from gapgraph.errors import DataError, listing
 from gapgraph.graph import cells
 from gapgraph.graph.table import Column
-from gapgraph.graph.table_encoding import category_places, find_columns, listing, matches
+from gapgraph.graph.table_encoding import category_places, find_columns, matches
 
 TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?|average:?|mean:?")
 

@@ -137,7 +137,7 @@ def with_activations(net: Network, activation: Activations | None, output: str |
     if activation is None and output is None:
         return net
     if isinstance(activation, str) and "," in activation:
-        activation = activation.split(",")
+        activation = [name.strip() for name in activation.split(",")]
     units, is_output = net.units, net.units.role == "output"
     layers = np.unique(units.layer[units.role == "hidden"])
     names = layered_units([1] * (len(layers) + 2), UNKNOWN if activation is None else activation, output).activation

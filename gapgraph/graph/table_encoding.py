@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gapgraph.errors import DataError
+from gapgraph.errors import DataError, listing
 from gapgraph.graph import cells
 from gapgraph.graph.table import Column
 
@@ -42,12 +42,6 @@ def _named(rows: Any, columns: Sequence[Column], used: Sequence[Column]) -> pd.D
         f"the network takes a table of {len(used)} columns ({listing([column.name for column in used])}), "
         f"but X has shape {array.shape}"
     )
-
-
-def listing(names: Sequence[object], most: int = 12) -> str:
-    """The first few names, for a message."""
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(repr(str(name)[:60]) for name in names[:most]) + more
 
 
 def matches(wanted: Sequence[str], names: Sequence[object]) -> list[list[int]]:

@@ -1,6 +1,7 @@
 """Files of named tensors: PyTorch's, safetensors and npz."""
 
 import argparse
+import datetime
 import json
 import pathlib
 import pickle
@@ -9,6 +10,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -55,11 +57,13 @@ def read_torch(source: Source) -> Network:
 def _plain_data() -> list[Any]:
     """The NumPy values and plain records that logs and settings beside the weights are made of."""
     from numpy._core import multiarray
+    from torch.torch_version import TorchVersion
 
     makers = [multiarray.scalar, multiarray._reconstruct]
     older_names = [(maker, f"numpy.core.multiarray.{maker.__name__}") for maker in makers]
     kinds = {type(np.dtype(code)) for code in "?bhilqBHILQefdU"}
-    return [*makers, *older_names, *kinds, np.dtype, np.ndarray, argparse.Namespace, pathlib.PosixPath]
+    records = [argparse.Namespace, SimpleNamespace, pathlib.PosixPath, datetime.datetime, datetime.timedelta]
+    return [*makers, *older_names, *kinds, np.dtype, np.ndarray, *records, TorchVersion]
 
 
 def _refusal(source: Source, message: str) -> FileError:
@@ -67,7 +71,8 @@ def _refusal(source: Source, message: str) -> FileError:
     fault = f"holds a pickled {found[1]}" if found else "is damaged, or is a pickle of more than tensors"
     return FileError(
         f"{source.path} {fault}, and loading such an object, like any whole model, could run code.\n"
-        "Save a state dict instead: torch.save(model.state_dict(), path)."
+        "Save a state dict instead: torch.save(model.state_dict(), path). "
+        "Or pass the live model to from_torch or from_sklearn."
     )
 
 
@@ -119,9 +124,8 @@ def read_npz(source: Source) -> Network:
         def shape(name: str) -> tuple[int, ...]:
             with archive.open(name) as member:
                 first = np.lib.format.read_magic(member) == (1, 0)
-                return (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(member)[
-                    0
-                ]
+                read_header = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
+                return read_header(member)[0]
 
         def read(name: str) -> np.ndarray:
             source.reserve(shape(name))
@@ -140,4 +144,4 @@ def _as_exported(net: Network, metadata: Mapping[str, str], source: Source) -> N
     if METADATA_KEY not in metadata or source.key:
         return net
     own = json.loads(metadata[METADATA_KEY])
-    return with_labels(net if source.activations_given else with_activations(net, own["activations"], None), own)
+    return with_labels(with_activations(net, own["activations"], None) if source.activation is None else net, own)

@@ -64,10 +64,11 @@ def load(
     ):
         if value is not None:
             check_choice(name, value, choices)
-    source = Source(
-        existing(path), key, layout, batchnorm, None if epsilon is None else check_range("epsilon", epsilon, 0)
-    )
-    source.activations_given = activation is not None
+    if epsilon is not None:
+        epsilon = check_range("epsilon", epsilon, 0)
+    if isinstance(activation, str) and "," in activation:
+        activation = [name.strip() for name in activation.split(",")]
+    source = Source(existing(path), key, layout, batchnorm, epsilon, activation)
     return with_activations(_read(source), activation, output)
 
 
@@ -136,8 +137,6 @@ def with_activations(net: Network, activation: Activations | None, output: str |
     """Fill in the activations that are unknown. Outputs without one also take `output`; the others stay."""
     if activation is None and output is None:
         return net
-    if isinstance(activation, str) and "," in activation:
-        activation = [name.strip() for name in activation.split(",")]
     units, is_output = net.units, net.units.role == "output"
     layers = np.unique(units.layer[units.role == "hidden"])
     names = layered_units([1] * (len(layers) + 2), UNKNOWN if activation is None else activation, output).activation

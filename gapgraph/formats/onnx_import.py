@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from gapgraph.errors import FileError, NetworkError, import_extra
+from gapgraph.errors import FileError, NetworkError, import_extra, listing
 from gapgraph.formats.labels import METADATA_KEY, with_labels
 from gapgraph.formats.onnx_operators import WINDOWED, Node, apply, domain_of, tensor_values
-from gapgraph.formats.source import Source, listing
+from gapgraph.formats.source import Source
 from gapgraph.formats.tracing.assembly import assemble
 from gapgraph.formats.tracing.formulas import as_signal, closed, is_computed, settled
 from gapgraph.formats.tracing.signals import ANY_SIDE, Signal

@@ -56,7 +56,13 @@ class Node:
         return value if value is None or value.dtype == np.float32 else value.astype(np.float64)
 
     def formula(self, step: str, *operands: Any) -> Formula:
-        return Formula(self.tracer, self.label, step, *operands)
+        return Formula(self.tracer, self.label, step, *map(self.one_row, operands))
+
+    def one_row(self, value: Any) -> Any:
+        """An export for a fixed batch spells out a constant such as `zeros_like(x)` for each of its rows."""
+        rank = max(len(given.shape) for given in self.inputs if is_computed(given))
+        is_batch = isinstance(value, np.ndarray) and value.ndim == rank > 1 and len(value) == self.batch
+        return value[:1] if is_batch and (value == value[:1]).all() else value
 
 
 def domain_of(proto: Any) -> str:
@@ -269,9 +275,9 @@ OPERATORS: dict[str, Callable[[Node], Any]] = {
     "Cast": _cast,
     "Reshape": _reshape,
     "Flatten": lambda node: node.x.reshape([math.prod(node.x.shape[: node.get("axis", 1)]), -1]),
-    "Concat": lambda node: concatenate(list(map(as_signal, node.inputs)), node.get("axis")),
+    "Concat": lambda node: concatenate([as_signal(node.one_row(part)) for part in node.inputs], node.get("axis")),
     "Shape": lambda node: np.array(node.inputs[0].shape[node.get("start") : node.get("end")], np.int64),
-    "Sub": lambda node: subtract(node.tracer, node.label, *node.inputs),
+    "Sub": lambda node: subtract(node.tracer, node.label, *map(node.one_row, node.inputs)),
     "Reciprocal": lambda node: node.formula("div", 1, node.inputs[0]),
     "Neg": lambda node: node.formula("mul", node.inputs[0], -1),
     "Mean": lambda node: node.formula("div", node.formula("add", *node.inputs), len(node.inputs)),

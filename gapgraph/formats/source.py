@@ -6,6 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gapgraph.data.source import check_unpacked
+from gapgraph.graph.builders import Activations
+
+
+def how_to_give(argument: str, *choices: str) -> str:
+    """For a message about an argument of `load` that, of the commands, only `convert` takes."""
+    return (
+        f"load it with {argument}={' or '.join(map(repr, choices))}, or make a file for any command with: "
+        f"gapgraph convert FILE --{argument} {choices[0]} -o net.gap"
+    )
 
 
 @dataclass
@@ -17,7 +26,7 @@ class Source:
     layout: str | None = None
     batchnorm: str | None = None
     epsilon: float | None = None
-    activations_given: bool = False
+    activation: Activations | None = None
     side_files: dict[str, int] = field(default_factory=dict)  # the sizes of those that hold its weights
     _unpacked: int = 0
 
@@ -25,9 +34,3 @@ class Source:
         """Call before making an array of a shape that the file declares."""
         self._unpacked += itemsize * math.prod(abs(int(side)) for side in shape)
         check_unpacked(self.path, self.path.stat().st_size + sum(self.side_files.values()), self._unpacked)
-
-
-def listing(names: Iterable[object], most: int = 6) -> str:
-    """The first few names, for a message."""
-    shown = [repr(str(name)[:120]) for name in names]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")

@@ -41,11 +41,29 @@ def from_torch(model: Any, input_shape: Sequence[int] | None = None) -> Network:
         tracer = Tracer([row.shape])
         with _Recorder(tracer, row) as recorder, np.errstate(all="ignore"):
             returned = model(row)
-    with np.errstate(all="ignore"):
-        results = [value for value in map(recorder.value, _trees.tree_leaves(returned)) if is_computed(value)]
-        if not results:
-            raise NetworkError("the module returns no tensor that PyTorch computed from its input")
-        return assemble(tracer, list(map(as_signal, results)))
+        with np.errstate(all="ignore"):
+            values = list(map(recorder.value, _trees.tree_leaves(returned)))
+            kept = [place for place, value in enumerate(values) if is_computed(value)]
+            if not kept:
+                raise NetworkError("the module returns no tensor that PyTorch computed from its input")
+            net = assemble(tracer, [as_signal(values[place]) for place in kept])
+        if not tracer.by_channel and net.obstacle is None:
+            _check_agreement(net, model, row, kept)
+    return net
+
+
+def _check_agreement(net: Network, model: Any, row: Any, kept: list[int]) -> None:
+    """A trace misses what leaves PyTorch on the way, as through `.numpy()`. Another row shows that."""
+    row = torch.randn(row.shape, generator=torch.Generator().manual_seed(0)).to(row)
+    found = net.predict(to_array(row).reshape(1, -1), threads=1)[0]
+    returned = _trees.tree_leaves(model(row))
+    expected = np.concatenate([to_array(returned[place]) for place in kept], axis=None)
+    rounding = max(torch.finfo(row.dtype).eps, np.finfo(np.float32).eps) ** (1 / 3)
+    if found.shape != expected.shape or np.abs(found - expected).max() > rounding * max(np.abs(expected).max(), 1):
+        raise NetworkError(
+            "the module's outputs do not follow from its PyTorch operations alone: "
+            "it may compute with .numpy() or .tolist(), or keep state between calls"
+        )
 
 
 def to_array(tensor: Any) -> np.ndarray:
@@ -108,6 +126,8 @@ class _Recorder(_dispatch.TorchDispatchMode):  # type: ignore[name-defined]
         if not any(is_computed(self._lookup(leaf)) for leaf in _trees.tree_leaves((args, kwargs))):
             return function(*args, **kwargs)
         values, options = _trees.tree_map(self.value, (list(args), kwargs))
+        if name.endswith("_") and not is_computed(values[0]):
+            values[0] = np.array(values[0])  # it shares its memory with the tensor that is about to change
         result = function(*args, **kwargs)
         tensors = [leaf for leaf in _trees.tree_leaves(result) if isinstance(leaf, torch.Tensor)]
         shape = tuple(tensors[0].shape) if tensors else ()

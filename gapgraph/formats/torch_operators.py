@@ -142,6 +142,10 @@ def _reduction(call: Call) -> Signal:
     return call.tracer.reduced(call.x, call.constant(1, []), call.label).reshape(call.shape)
 
 
+def _stack(call: Call) -> Signal:
+    return rearranged(list(map(as_signal, call.args[0])), lambda *parts: [np.stack(parts, call.constant(1, 0))])[0]
+
+
 def _elu(call: Call) -> Formula:
     inner = _times(call, call.args[0], call.constant(3, 1))
     return _times(call, call.formula("elu", inner, call.constant(1, 1)), call.constant(2, 1))
@@ -161,9 +165,7 @@ OPERATIONS: dict[str, Callable[[Call], Any]] = {
     "addmm": _biased_product,
     "convolution": _convolution,
     "cat": lambda call: concatenate(list(map(as_signal, call.args[0])), call.constant(1, 0)),
-    "stack": lambda call: rearranged(list(map(as_signal, call.args[0])), lambda *x: [np.stack(x, call.constant(1, 0))])[
-        0
-    ],
+    "stack": _stack,
     "_to_copy": lambda call: _unless(
         call, not call.options.get("dtype", torch.float32).is_floating_point, call.args[0]
     ),

@@ -1,9 +1,11 @@
 """State dicts as people save them, against the PyTorch modules that they came from."""
 
 import argparse
+import datetime
 import re
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -151,6 +153,7 @@ def test_prefixes_and_optimiser_state(prefix):
     optimizer.step()
     state = {prefix + name: tensor for name, tensor in model.state_dict().items()}
     logs = {"loss": np.float64(0.1), "confusion": np.eye(3), "args": argparse.Namespace(folder=Path("a"))}
+    logs |= {"version": torch.__version__, "at": datetime.datetime(2020, 1, 1), "config": SimpleNamespace(rate=1)}
     assert_same(loaded({"net": state, "opt": optimizer.state_dict(), **logs}), model)
     assert len(gg.load("model.pt", key="2").inputs) == 8
 

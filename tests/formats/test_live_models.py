@@ -215,3 +215,35 @@ def test_a_pipeline_keeps_its_scalers_and_column_names():
         gg.from_sklearn(make_pipeline(Normalizer(), steps[-1]))
     with pytest.raises(gg.GapgraphError, match="fitted"):
         gg.from_sklearn(MLPRegressor())
+
+
+def test_a_sum_that_is_gathered_in_place(convert):
+    def gathered(sums):
+        total = torch.ones(len(sums), 4)
+        total += sums
+        return total.relu()
+
+    model = Applying(gathered)
+    assert_same(convert(model, (6,)), model)
+
+
+class TwoHeads(nn.Module):
+    def __init__(self, second):
+        super().__init__()
+        self.second, self.a, self.b = second, nn.Linear(6, 3), nn.Linear(6, 2)
+
+    def forward(self, x):
+        return torch.cat([self.a(x).softmax(1), self.second(self.b(x))], 1)
+
+
+@pytest.mark.parametrize("second", [nn.Softmax(1), nn.Identity()])
+def test_a_softmax_over_one_of_two_heads_is_audited_but_not_run(convert, second):
+    net = convert(TwoHeads(second), (6,))
+    assert gg.analyze(net).weights == 30
+    with pytest.raises(gg.GapgraphError, match="several heads"):
+        net.predict(np.ones((1, 6)))
+
+
+def test_a_detour_through_numpy_is_noticed():
+    with pytest.raises(gg.GapgraphError, match="numpy"):
+        gg.from_torch(Applying(lambda sums: sums + torch.from_numpy(np.sin(sums.numpy()))))

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from gapgraph.engine.activations import UNKNOWN
-from gapgraph.errors import NetworkError
-from gapgraph.formats.source import Source, listing
-from gapgraph.formats.state_dicts.layers import Layer, find_layers, natural, numbers
+from gapgraph.errors import NetworkError, listing
+from gapgraph.formats.source import Source, how_to_give
+from gapgraph.formats.state_dicts.layers import Layer, natural, numbers
+from gapgraph.formats.state_dicts.masks import check_masks, masked_values
 from gapgraph.formats.state_dicts.picking import Tree, pick
 from gapgraph.formats.state_dicts.wiring import ELSEWHERE, Link, NoChainError, blocks, find_chain, precedes
 from gapgraph.formats.tracing.assembly import assemble
@@ -25,32 +26,36 @@ INPUTS = -1  # the place of a normalisation that precedes every layer
 
 def read_chain(tree: Tree, source: Source, ordered: bool) -> Network:
     """The network of nested, named tensors. Their order in the file counts as evidence only if it is `ordered`."""
-    groups, notes = pick(tree, source.key)
-    by_group = [find_layers(group) for group in groups]
+    by_group, notes = pick(tree, source.key)
+    layers = [layer for group in by_group for layer in group]
+    check_masks(layers)
     chain = _wired(by_group, source, ordered)
     linked = {link.layer for link in chain}
-    others = [layer for layers in by_group for layer in layers if layer not in linked]
-    norms = _place_norms(chain, [layer for layer in others if layer.is_norm])
+    others = [layer for layer in layers if layer not in linked]
+    norms = _place_norms(chain, [layer for layer in others if layer.is_norm], layers if ordered else [])
     unexplained = [key for layer in others if layer not in norms.values() for key in layer.keys]
     unexplained += [key for link in chain for key in _unsaved_parametrisations(link.layer)]
-    sides = {place: source.batchnorm or _side(chain, place, norm) for place, norm in norms.items() if place != INPUTS}
+    sides = _sides(chain, norms, source.batchnorm)
 
     tracer = Tracer([(1, chain[0].shape[1], *[1] * len(chain[0].shape[2:]))])
     tracer.notes += [*notes, *_notes(chain, norms, sides, source)]
-    signal = _normalized(tracer, tracer.inputs[0], norms.get(INPUTS), source)
+    signal = _normalized(tracer, tracer.inputs[0], norms.get(INPUTS), source, unexplained)
     for place, link in enumerate(chain):
-        signal = _applied(tracer, signal, link)
+        signal = _applied(tracer, signal, link, unexplained)
         before, after = (None, norms[place]) if sides.get(place) == "after" else (norms.get(place), None)
-        signal = tracer.activate(_normalized(tracer, signal, before, source), UNKNOWN)
-        signal = _normalized(tracer, signal, after, source)
+        signal = tracer.activate(_normalized(tracer, signal, before, source, unexplained), UNKNOWN)
+        signal = _normalized(tracer, signal, after, source, unexplained)
     obstacle = None
     if unexplained:
         tracer.notes.append(f"left out tensors that belong to no layer: {listing(unexplained, 3)}")
         obstacle = f"its file holds tensors whose part in it is unknown ({listing(unexplained, 3)}); {ELSEWHERE}"
     elif None in sides.values() and not tracer.by_channel:
+        remedy = how_to_give("batchnorm", "before", "after")
+        obstacle = f"its file does not tell whether BatchNorm precedes the activation; {remedy}"
+    elif isinstance(source.activation, str) and (factor := _first_factor(chain)):
         obstacle = (
-            "its file does not tell whether BatchNorm precedes the activation; "
-            "load it with batchnorm='before' or 'after' (convert --batchnorm)"
+            f"{listing([factor])} looks like a low-rank factor, which no activation follows; "
+            "give one activation a layer, with identity for such a one"
         )
     return assemble(tracer, [signal], obstacle)
 
@@ -88,23 +93,24 @@ def _weighted(layers: list[Layer]) -> list[Layer]:
 
 def _unsaved_parametrisations(layer: Layer) -> list[str]:
     """A parametrised weight is some function of its original; only its other tensors can tell which."""
-    is_bare = layer.parts.keys() <= {"weight", "bias"}
+    is_bare = layer.parts.keys() <= {"weight", "bias"} and not layer.masks
     return [key for key in layer.keys if is_bare and key.endswith(".original")]
 
 
-def _place_norms(chain: Sequence[Link], norms: Sequence[Layer]) -> dict[int, Layer]:
+def _place_norms(chain: Sequence[Link], norms: Sequence[Layer], in_file: Sequence[Layer]) -> dict[int, Layer]:
     """The layer that each normalisation follows: by their numbers in one sequence, by like numbers, or by width."""
     widths = {INPUTS: chain[0].shape[1]} | {place: link.shape[0] for place, link in enumerate(chain)}
     by_name = sorted(range(len(chain)), key=lambda place: natural(chain[place].layer.tokens))
     names = [natural(chain[place].layer.tokens) for place in by_name]
     placed: dict[int, Layer] = {}
+    lead = _norms_lead(chain, norms, in_file)
     waiting = Counter(norm.shape("mean") for norm in norms)
     for norm in sorted(norms, key=lambda norm: natural(norm.tokens)):
         fitting = [place for place, width in widths.items() if (width,) == norm.shape("mean") and place not in placed]
         at = bisect(names, natural(norm.tokens))
         in_sequence = [by_name[at - 1]] if at and precedes(chain[by_name[at - 1]].layer, norm) else []
         in_sequence += [INPUTS] * precedes(norm, chain[0].layer)
-        alike = [place for place in fitting if place != INPUTS and _are_alike(chain[place].layer, norm)]
+        alike = [place for place in fitting if 0 <= place + lead < len(chain) and _are_alike(chain[place + lead], norm)]
         n_peers = waiting[norm.shape("mean")]
         waiting[norm.shape("mean")] -= 1
         hidden = [place for place in fitting if INPUTS < place < len(chain) - 1]
@@ -116,26 +122,56 @@ def _place_norms(chain: Sequence[Link], norms: Sequence[Layer]) -> dict[int, Lay
     return placed
 
 
-def _are_alike(layer: Layer, norm: Layer) -> bool:
+def _are_alike(link: Link, norm: Layer) -> bool:
     """As are fc1 and bn1, or layers.0.linear and layers.0.norm."""
-    return bool(numbers(norm.tokens)) and numbers(layer.tokens) == numbers(norm.tokens)
+    return bool(numbers(norm.tokens)) and numbers(link.layer.tokens) == numbers(norm.tokens)
 
 
-def _side(chain: Sequence[Link], place: int, norm: Layer) -> str | None:
+def _norms_lead(chain: Sequence[Link], norms: Sequence[Layer], in_file: Sequence[Layer]) -> bool:
+    """Whether bn1 normalises what goes into fc1, and so on. Widths tell, or else the file's order."""
+    by_numbers = {numbers(link.layer.tokens): link for link in chain}
+    pairs = [
+        (norm, link) for norm in norms if (link := by_numbers.get(numbers(norm.tokens))) and _are_alike(link, norm)
+    ]
+    if not pairs or any(norm.shape("mean") != link.shape[1:2] for norm, link in pairs):
+        return False
+    neighbours = set(pairwise(in_file))
+    return any(link.shape[0] != link.shape[1] for _, link in pairs) or all(
+        (norm, link.layer) in neighbours for norm, link in pairs
+    )
+
+
+def _adjoin(one: Layer, other: Layer) -> bool:
     """In a numbered sequence, no activation fits between neighbours."""
-
-    def adjoin(one: Layer, other: Layer) -> bool:
-        *stem, last = one.tokens or [""]
-        return isinstance(last, int) and (*stem, last + 1) == other.tokens
-
-    if adjoin(chain[place].layer, norm):
-        return "before"
-    return "after" if place + 1 < len(chain) and adjoin(norm, chain[place + 1].layer) else None
+    *stem, last = one.tokens or [""]
+    return isinstance(last, int) and (*stem, last + 1) == other.tokens
 
 
-def _applied(tracer: Tracer, signal: Signal, link: Link) -> Signal:
-    weight: Any = link.layer.values("weight")
-    weight, bias = weight.T if link.turned else weight, link.layer.values("bias")
+def _sides(chain: Sequence[Link], norms: dict[int, Layer], given: str | None) -> dict[int, str | None]:
+    """Each normalisation's side of the activation. The given one fills the gaps, and overrules only if none is left."""
+    sides: dict[int, str | None] = {}
+    for place, norm in norms.items():
+        if place != INPUTS:
+            before = _adjoin(chain[place].layer, norm)
+            after = place + 1 < len(chain) and _adjoin(norm, chain[place + 1].layer)
+            sides[place] = None if before == after else "before" if before else "after"
+    has_gaps = None in sides.values()
+    return {place: (side or given) if has_gaps else (given or side) for place, side in sides.items()}
+
+
+def _first_factor(chain: Sequence[Link]) -> str | None:
+    """A narrow layer without biases that directly precedes one with them, as when a matrix is split in two."""
+    for one, other in pairwise(chain):
+        is_narrow = one.shape[0] < min(one.shape[1], other.shape[0])
+        is_sequence = other.layer.name.rpartition(".")[2].isdigit() and _adjoin(one.layer, other.layer)
+        if is_narrow and is_sequence and other.layer.shape("bias") and not one.layer.shape("bias"):
+            return one.layer.name
+    return None
+
+
+def _applied(tracer: Tracer, signal: Signal, link: Link, unexplained: list[str]) -> Signal:
+    weight: Any = masked_values(link.layer, "weight", unexplained)
+    weight, bias = weight.T if link.turned else weight, masked_values(link.layer, "bias", unexplained)
     if weight.ndim > 2:
         return tracer.convolve(signal, weight, bias, signal.shape[2:], signal.shape[1] // weight.shape[1])
     # PyTorch flattens feature maps channel by channel; the frameworks that write (in, out) do so place by place.
@@ -148,21 +184,20 @@ def _epsilon(norm: Layer, source: Source) -> float:
     return usual if source.epsilon is None else source.epsilon
 
 
-def _normalized(tracer: Tracer, signal: Signal, norm: Layer | None, source: Source) -> Signal:
+def _normalized(tracer: Tracer, signal: Signal, norm: Layer | None, source: Source, unexplained: list[str]) -> Signal:
     if norm is None:
         return signal
     mean, variance = (norm.parts[part].read().astype(np.float64) for part in ("mean", "var"))
-    return tracer.normalize(
-        signal, 1, mean, variance + _epsilon(norm, source), norm.values("weight"), norm.values("bias")
-    )
+    gain, bias = (masked_values(norm, part, unexplained) for part in ("weight", "bias"))
+    return tracer.normalize(signal, 1, mean, variance + _epsilon(norm, source), gain, bias)
 
 
 def _notes(chain: Sequence[Link], norms: dict[int, Layer], sides: dict[int, str | None], source: Source) -> list[str]:
     names = [link.layer.name[:60] for link in chain]
     notes = [f"assumed a chain of layers: {', '.join(names if len(names) <= 8 else [*names[:4], '...', *names[-2:]])}"]
     notes.append(f"read the matrices as {' and '.join(sorted({('(out, in)', '(in, out)')[x.turned] for x in chain}))}")
-    if masked := sum(any("mask" in part for part in link.layer.parts) for link in chain):
-        notes.append(f"applied masks to {masked} of the {len(chain)} layers")
+    if masked := sum(bool(link.layer.masks) for link in chain):
+        notes.append(f"found masks for {masked} of the {len(chain)} layers")
     if grouped := [after.layer.name for before, after in pairwise(chain) if after.groups_after(before) > 1]:
         notes.append(f"took {listing(grouped, 3)} as grouped convolutions")
     if norms:

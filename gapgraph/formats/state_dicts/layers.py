@@ -1,4 +1,4 @@
-"""Which tensors make one layer, and the weights that they stand for once masks and parametrisations are applied."""
+"""Which tensors make one layer, and the weights that they stand for once parametrisations are applied."""
 
 import re
 from collections import defaultdict
@@ -10,9 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapgraph.errors import NetworkError
-from gapgraph.formats.source import listing
-
 Tokens = tuple[int | str, ...]
 
 
@@ -21,6 +18,12 @@ class Stored(NamedTuple):
 
     shape: tuple[int, ...]
     read: Callable[[], np.ndarray]
+
+
+class Mask(NamedTuple):
+    key: str
+    part: str | None  # "weight" or "bias"; None if it may or may not be this layer's
+    stored: Stored
 
 
 Tensors = Mapping[str, Stored]
@@ -50,27 +53,15 @@ def natural(name: Tokens) -> tuple[tuple[int, int | str], ...]:
     return tuple((isinstance(token, str), token) for token in name)
 
 
-def is_mask(name: str) -> bool:
-    """Whether it names a mask, and not the weight of a module such as `mask_head`."""
-    *modules, last = name.lower().split(".")
-    return not {"mask", "masks"}.isdisjoint([*modules, *tokens(last)])
-
-
-def unmasked(name: str) -> str:
-    """The name of what a mask applies to."""
-    return re.sub(
-        r"(?i)(?<![a-z])(masks?|orig)(?![a-z])", "", re.sub(r"parametrizations\.(\w+)\.\d+", r"\1", name)
-    ).strip("._")
-
-
 @dataclass(eq=False)
 class Layer:
-    """The tensors of one module, by their parts: "weight", "bias", "weight mask", "mean" and so on."""
+    """The tensors of one module, by their parts: "weight", "bias", "mean" and so on."""
 
     name: str
     word: str = ""  # what its weight is called, if that is a usual word
     parts: dict[str, Stored] = field(default_factory=dict)
     keys: list[str] = field(default_factory=list)
+    masks: list[Mask] = field(default_factory=list)
 
     @cached_property
     def tokens(self) -> Tokens:
@@ -85,7 +76,7 @@ class Layer:
         return stored.shape if stored else ()
 
     def values(self, part: str) -> np.ndarray | None:
-        """The weights or biases as the layer applies them."""
+        """The weights or biases before any mask."""
         found = {name.removeprefix(part).strip(): t.read() for name, t in self.parts.items() if name.startswith(part)}
         values = found.get("")
         if "g" in found:  # weight normalisation
@@ -94,21 +85,15 @@ class Layer:
             values = gain * direction / np.sqrt(np.square(direction).sum(axes, keepdims=True))
         elif "u" in found and values is not None:  # spectral normalisation
             values = values / (found["u"] @ values.reshape(len(values), -1) @ found["v"])
-        for name, mask in found.items():
-            if name.startswith("mask") and values is not None:
-                values = values * mask.reshape(mask.shape + (1,) * (values.ndim - mask.ndim))
         return values
 
 
 def find_layers(tensors: Tensors) -> list[Layer]:
     """All the tensors, in groups, in the file's order."""
     layers: dict[Tokens | str, Layer] = {}
-    masks = {}
     for key, stored in tensors.items():
         stem, part, word = split_key(key)
-        if is_mask(key):
-            masks[key] = stored
-        elif part != "counter":
+        if part != "counter":
             layer = layers.setdefault(tokens(stem) if part else key, Layer(stem))
             if part in layer.parts:
                 layer, part = layers.setdefault(key, Layer(key)), "weight"
@@ -117,8 +102,7 @@ def find_layers(tensors: Tensors) -> list[Layer]:
             if part.startswith("weight"):
                 layer.name, layer.word = stem if key.startswith(f"{stem}.") and stem else key, word
                 layer.tokens = tokens(stem)
-    found = _with_unnamed_biases(list(layers.values()))
-    return found + _attach_masks(found, masks)
+    return _with_unnamed_biases(list(layers.values()))
 
 
 def split_key(key: str) -> tuple[str, str, str]:
@@ -136,7 +120,7 @@ def split_key(key: str) -> tuple[str, str, str]:
 
 
 def _with_unnamed_biases(layers: list[Layer]) -> list[Layer]:
-    """A vector without a telling name is the bias of the like-named matrix, or of the one that it directly follows."""
+    """A vector without a telling name is the bias of the like-named matrix, or else of the one in its turn."""
     unnamed = sorted((layer for layer in layers if not layer.word and layer.shape()), key=lambda x: natural(x.tokens))
     matrices = [layer for layer in unnamed if len(layer.shape()) > 1]
     vectors = [layer for layer in unnamed if len(layer.shape()) == 1]
@@ -147,7 +131,9 @@ def _with_unnamed_biases(layers: list[Layer]) -> list[Layer]:
             groups[identity(layer)].append(layer)
         pairs = [group for name, group in groups.items() if name and len(group) == 2]
         taken |= {vector for matrix, vector in pairs if vector not in taken and _give_bias(matrix, vector)}
-    taken |= {v for m, v in pairwise(unnamed) if v not in taken and _give_bias(m, v)}
+    is_paired = len(matrices) == len(vectors) and unnamed == matrices + vectors  # as in savez(*weights, *biases)
+    in_turn = zip(matrices, vectors, strict=True) if is_paired else pairwise(unnamed)
+    taken |= {vector for matrix, vector in in_turn if vector not in taken and _give_bias(matrix, vector)}
     return [layer for layer in layers if layer not in taken]
 
 
@@ -161,31 +147,3 @@ def _give_bias(matrix: Layer, vector: Layer) -> bool:
 
 def numbers(name: Tokens) -> tuple[int, ...]:
     return tuple(token for token in name if isinstance(token, int))
-
-
-def _only(layers: list[Layer]) -> Layer | None:
-    return layers[0] if len(layers) == 1 else None
-
-
-def _attach_masks(layers: list[Layer], masks: Tensors) -> list[Layer]:
-    """Give each mask to its layer: by name, or by numbers and shape, or by shape. Returns those that mask no weight."""
-    by_name, by_shape, strays = {layer.tokens: layer for layer in layers}, defaultdict(list), []
-    for candidate in layers:
-        by_shape[candidate.shape()].append(candidate)
-    for key, mask in masks.items():
-        stem, part, _ = split_key(unmasked(key))
-        name = tokens(stem)
-        fitting = by_shape[mask.shape]
-        layer = by_name.get(name) or _only([x for x in fitting if numbers(x.tokens) == numbers(name)]) or _only(fitting)
-        whole = layer.shape(part or "weight") if layer else ()
-        if layer and (mask.shape == whole or (part and mask.shape in (whole[:1], (*whole[:1], *[1] * len(whole[1:]))))):
-            layer.parts[f"{part or 'weight'} mask {key}"] = mask
-            layer.keys.append(key)
-        elif layer or fitting or len(mask.shape) < 2:
-            raise NetworkError(
-                f"cannot tell which weights the mask {listing([key])} of shape {mask.shape} applies to: "
-                "multiply it in before saving, or convert the live model with from_torch"
-            )
-        else:
-            strays.append(Layer(key, parts={"mask": mask}, keys=[key]))
-    return strays

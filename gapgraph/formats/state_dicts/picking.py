@@ -3,72 +3,119 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
 
-from gapgraph.errors import NetworkError
-from gapgraph.formats.source import listing
-from gapgraph.formats.state_dicts.layers import WORDS, Stored, Tensors, is_mask, split_key, tokens, unmasked
+from gapgraph.errors import NetworkError, listing
+from gapgraph.formats.state_dicts.layers import WORDS, Layer, Stored, find_layers, tokens
+from gapgraph.formats.state_dicts.masks import are_binary, attach_masks, is_mask, mask_name, named_as_weights
 
-Tree = Mapping[Any, Stored]  # by the tuple of keys that leads to each tensor through a checkpoint's dicts and lists
+Keys = tuple[str, ...]  # that lead to a tensor through a checkpoint's dicts and lists
+Tree = Mapping[Keys, Stored]
 WRAPPERS = re.compile(r"^(module\.)+(?=.*\.)|(?<![^.])_orig_mod\.")  # of DataParallel and torch.compile
 OPTIMISER = {"optimizer", "optimiser", "optim"}
 
 
-def pick(tree: Tree, key: str | None) -> tuple[list[Tensors], list[str]]:
-    """The tensors that the key names, in one group for each part of it between commas; and notes on the choice."""
-    dicts, masks = _state_dicts(tree)
-    if not dicts:
-        raise NetworkError("it holds no weight matrix")
+def pick(tree: Tree, key: str | None) -> tuple[list[list[Layer]], list[str]]:
+    """The layers that the key names, in one group for each part of it between commas; and notes on the choice."""
+    dicts = _dicts(tree)
+    candidates = _state_dicts(dicts)
     parts = [part.strip() for part in key.split(",")] if key else [""]
-    chosen = next((name for name in sorted(dicts, key=len, reverse=True) if key and _starts(parts[0], name)), None)
-    if chosen is None and len(dicts) > 1:
-        missed = f"nothing in it is called {key!r}; " if key else ""
-        names = listing((name or "." for name in dicts), 12)  # a dot is the outermost dict
-        raise NetworkError(f"{missed}it holds several state dicts: pick one of {names} with key= (--key)")
-    chosen = next(iter(dicts)) if chosen is None else chosen
-    tensors = {WRAPPERS.sub("", name): stored for name, stored in dicts[chosen].items()}
-    tensors |= {f"mask.{WRAPPERS.sub('', name)}": stored for name, stored in masks.items()}
-    groups: list[Tensors] = []
+    chosen = _choose(candidates, parts[0])
+    tensors = {WRAPPERS.sub("", _place(path)[1]): stored for path, stored in dicts[chosen].items()}
+    layers = find_layers({name: stored for name, stored in tensors.items() if not is_mask(name)})
+    masks = [(name, stored) for name, stored in tensors.items() if is_mask(name)]
+    for collection in _masks_beside(dicts, candidates, chosen):
+        masks += named_as_weights(collection, layers).items()
+    layers += attach_masks(layers, masks)
+    groups = []
     for part in parts:
         prefix = WRAPPERS.sub("", f"{part[len(chosen) :] if _starts(part, chosen) else part}..".lstrip(".")).strip(".")
-        if not (block := _block(tensors, prefix)):
-            examples = listing(dict.fromkeys(name.rpartition(".")[0] or name for name in tensors))
+        if not (block := _block(layers, prefix)):
+            examples = listing(dict.fromkeys(layer.name for layer in layers))
             raise NetworkError(f"no name in it starts with {part!r}; it has {examples}")
         groups.append(block)
-    rest = {name: stored for name, stored in tensors.items() if not any(name in group for group in groups)}
-    if all(len(stored.shape) < 2 or is_mask(name) for name, stored in rest.items()):
-        groups[-1] = {**groups[-1], **rest}  # a key that names every layer must not lose their BatchNorm or masks
+    picked = {layer for group in groups for layer in group}
+    rest = [layer for layer in layers if layer not in picked]
+    if all(len(layer.shape()) < 2 for layer in rest):
+        groups[-1] += rest  # a key that names every layer must not lose their BatchNorm
     return groups, [f"took the state dict {chosen!r}"] if chosen else []
+
+
+def _choose(names: list[str], key: str) -> str:
+    if not names:
+        raise NetworkError("it holds no weight matrix")
+    if key and (named := [name for name in names if _starts(key, name)]):
+        return max(named, key=len)
+    if len(names) > 1:
+        missed = f"nothing in it is called {key!r}; " if key else ""
+        choices = listing((name or "." for name in names), 12)  # a dot is the outermost dict
+        raise NetworkError(f"{missed}it holds several state dicts: pick one of {choices} with key= (--key)")
+    return names[0]
 
 
 def _starts(name: str, prefix: str) -> bool:
     return not prefix or f"{name}.".startswith((f"{prefix}.", f"{prefix}/"))
 
 
-def _block(tensors: Tensors, prefix: str) -> dict[str, Stored]:
+def _block(layers: list[Layer], prefix: str) -> list[Layer]:
     """Whole parts of names match first, so that `layers.1` leaves out `layers.10`; then `fc` matches `fc1`."""
-    if not prefix:
-        return dict(tensors)
-    whole = {name: stored for name, stored in tensors.items() if _starts(name, prefix)}
+    whole = [layer for layer in layers if any(_starts(name, prefix) for name in layer.keys)]
     pattern = re.compile(re.escape(prefix) + r"(?!\d)" * prefix[-1:].isdigit())
-    block = whole or {name: stored for name, stored in tensors.items() if pattern.match(name)}
-    layers = {tokens(split_key(name)[0]) for name in block}  # W1 brings b1, and fc1 brings masks.fc1.weight
-    return block | {name: stored for name, stored in tensors.items() if tokens(split_key(unmasked(name))[0]) in layers}
+    return whole or [layer for layer in layers if any(map(pattern.match, layer.keys))]
 
 
-def _state_dicts(tree: Tree) -> tuple[dict[str, dict[str, Stored]], dict[str, Stored]]:
-    """The dicts that hold weights, by their dotted paths; and the masks that are kept beside them."""
-    dicts: dict[str, dict[str, Stored]] = defaultdict(dict)
-    masks = {}
+def _place(path: Keys) -> tuple[str, str]:
+    """A tensor's dict, and its name there. A list of matrices, or one layer's tensors, belong to the dict around."""
+    inner = 2 if len(path) > 1 and (path[-1].isdigit() or path[-1] in WORDS or path[-1] == "mask") else 1
+    return ".".join(path[:-inner]), ".".join(path[-inner:])
+
+
+def _dicts(tree: Tree) -> dict[str, Tree]:
+    dicts: dict[str, dict[Keys, Stored]] = defaultdict(dict)
     for path, stored in tree.items():
-        if OPTIMISER.intersection(tokens(".".join(path[:-1]))):
-            continue
-        if marked := [at for at, part in enumerate(path[:-1]) if is_mask(part)]:
-            masks[".".join(path[marked[-1] + 1 :])] = stored
-            continue
-        # A list of matrices, or a dict of one layer's tensors, belongs to the dict around it.
-        inner = 2 if len(path) > 1 and (path[-1].isdigit() or path[-1] in WORDS) else 1
-        dicts[".".join(path[:-inner])][".".join(path[-inner:])] = stored
-    matrices = {name: [key for key, t in tensors.items() if len(t.shape) > 1] for name, tensors in dicts.items()}
+        is_apart = _is_optimisers(path) or any(map(is_mask, path[:-1]))
+        dicts[".".join(path[:-1]) if is_apart else _place(path)[0]][path] = stored
+    return dict(dicts)
+
+
+def _is_optimisers(path: Keys) -> bool:
+    return not OPTIMISER.isdisjoint(tokens(".".join(path[:-1])))
+
+
+def _state_dicts(dicts: Mapping[str, Tree]) -> list[str]:
+    """The dicts that hold weights. Those whose names say so come first; zeros and ones beside them are masks."""
+    matrices = {
+        name: {
+            _place(path)[1]: stored
+            for path, stored in tree.items()
+            if len(stored.shape) > 1 and not _is_optimisers(path) and not any(map(is_mask, path))
+        }
+        for name, tree in dicts.items()
+    }
     named = [name for name, keys in matrices.items() if any(WORDS.keys() & set(tokens(key)) for key in keys)]
-    return {name: dicts[name] for name in named or filter(matrices.get, matrices)}, masks
+    found = named or list(filter(matrices.get, matrices))
+    return [name for name in found if len(found) == 1 or not are_binary(matrices[name].values())] or found
+
+
+def _masks_beside(dicts: Mapping[str, Tree], state_dicts: list[str], chosen: str) -> list[dict[str, Stored]]:
+    """The collections of masks outside the state dicts. Where there are several, the likest in name are its own."""
+    shapes = {stored.shape for stored in dicts[chosen].values() if len(stored.shape) > 1}
+    collections: dict[str, dict[str, Stored]] = defaultdict(dict)
+    for name, tree in dicts.items():
+        if name not in state_dicts:
+            for path, stored in tree.items():
+                if stored.shape in shapes or any(map(is_mask, path[:-1])) or (stored.shape and path[-1].isdigit()):
+                    collection, mask = mask_name(path)
+                    collections[collection][WRAPPERS.sub("", mask)] = stored
+
+    def likeness(collection: str, state_dict: str = chosen) -> int:
+        return len(set(tokens(collection)) & set(tokens(state_dict)) - {"state", "dict", "model"})
+
+    found = [
+        name
+        for name, masks in collections.items()
+        if likeness(name) == max(likeness(name, other) for other in state_dicts)
+        if any(map(is_mask, name.split(".")))
+        or (shapes & {m.shape for m in masks.values()} and are_binary(masks.values()))
+    ]
+    closest = max(map(likeness, found), default=0)
+    return [collections[name] for name in found if likeness(name) == closest]

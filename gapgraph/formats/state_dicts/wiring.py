@@ -7,18 +7,31 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
-from gapgraph.errors import NetworkError
-from gapgraph.formats.source import listing
+from gapgraph.errors import NetworkError, listing
+from gapgraph.formats.source import how_to_give
 from gapgraph.formats.state_dicts.layers import Layer, Tokens, natural, numbers, tokens
 
 # A match counts if it ends beyond what all the names share, so that a chain inside a residual block passes.
 NO_CHAIN = {
     "attention": r"\b(attn|attention|mha|qkv|query|[qkv] proj|in proj weight) ",
     "a residual network": r"\b(downsample|shortcut|skip|residual|res|resblocks?)\b|\blayer \d+ \d+(?= conv \d)",
-    "a branching network": r"\b(branch \d+|se|gate proj)\b",
+    "a branching network": r"\b(branch \d+|se|gate proj|lora|critic|logvar|log var)\b",
     "a recurrent network": r"\b(lstm|gru|rnn|hh|recurrent)\b",
 }
-EARLY = {"in", "input", "first", "stem", "enc", "encoder", "features", "backbone", "up", "expand", "intermediate"}
+EARLY = {
+    "in",
+    "inp",
+    "input",
+    "first",
+    "stem",
+    "enc",
+    "encoder",
+    "features",
+    "backbone",
+    "up",
+    "expand",
+    "intermediate",
+}
 LATE = {"out", "output", "last", "final", "dec", "decoder", "classifier", "head", "logits", "down", "proj"}
 MOST_SEARCHED, MOST_TRIES = 200, 5000  # layers whose order is searched for, and steps of that search
 ELSEWHERE = "export the model to ONNX or pass it to from_torch, which keep its wiring"
@@ -58,16 +71,19 @@ def find_chain(layers: Sequence[Layer], layout: str | None, ordered: bool, fixed
         links = [Link(layer, turned if layout or (own := _turned_by_bias(layer)) is None else own) for layer in layers]
         if chain := (links if _fits(links) else None) if fixed else _order(links, ordered):
             chains.append(chain)
-            if all(layer.word in ("weight", "kernel") for layer in layers):  # these names settle it
+            if all(map(_is_frameworks, layers)):
                 break
     if not chains:
         shapes = (f"{layer.name} {layer.shape()}" for layer in layers)
         raise NoChainError(f"the shapes of its layers do not make a chain ({listing(shapes, 4)})")
     if len(chains) > 1:
-        raise NetworkError(
-            "its matrices fit either way round: load it with layout='out_in' or 'in_out' (convert --layout)"
-        )
+        raise NetworkError(f"its matrices fit either way round: {how_to_give('layout', 'out_in', 'in_out')}")
     return chains[0]
+
+
+def _is_frameworks(layer: Layer) -> bool:
+    """Whether it is named as PyTorch or Keras would, which settles the orientation. `weight1` is anybody's."""
+    return layer.word in ("weight", "kernel") and not re.fullmatch(r"weight_?\d+", layer.name)
 
 
 def _check_names(layers: Sequence[Layer]) -> None:

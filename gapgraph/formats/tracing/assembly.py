@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gapgraph.engine.activations import ACROSS_OUTPUTS
+from gapgraph.engine.activations import ACROSS_OUTPUTS, UNKNOWN
 from gapgraph.errors import NetworkError
 from gapgraph.formats.tracing.signals import BIAS, Signal, concatenate
 from gapgraph.formats.tracing.tracer import Stage, Tracer
@@ -40,6 +40,12 @@ def assemble(tracer: Tracer, results: Sequence[Signal], obstacle: str | None = N
     notes += ["a unit is a channel, and an edge is a kernel"] * tracer.by_channel
     units = _units(tracer, order, home, layer, len(inputs), len(outputs))
     edges = _edges(tracer, home, factor, ids[home])
+    heads = [
+        len(stage.bias) for stage in stages if isinstance(stage.activation, str) and stage.activation in ACROSS_OUTPUTS
+    ]
+    if heads and min(heads) < len(outputs):
+        units = units.replace(activation=np.where(np.isin(units.activation, ACROSS_OUTPUTS), UNKNOWN, units.activation))
+        obstacle = "it has several heads, and a softmax must span all the outputs; convert one head alone"
     return Network(units, edges, Encoding(**encoding | labels), notes=tuple(notes), obstacle=obstacle)
 
 

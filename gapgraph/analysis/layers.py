@@ -75,7 +75,8 @@ def _capacities(net: Network, group: np.ndarray, is_weight: np.ndarray) -> np.nd
     widths, small = np.bincount(group), group.astype(np.int32)
     source, target = small.repeat(np.diff(net.edge_start)), small[net.target_index]
     shortcut = is_weight & (source != target - 1)
-    reader, read = np.divmod(np.unique(target[shortcut] * np.int64(len(widths)) + source[shortcut]), len(widths))
+    pairs = target[shortcut] * np.int64(len(widths)) + source[shortcut]
+    reader, read = np.divmod(np.unique_counts(pairs).values, len(widths))  # plain `unique` imports numpy.ma
     readable = np.append(0, widths[:-1]) + np.bincount(reader, widths[read], len(widths))
     takes_weights = (net.units.role == "hidden") | (net.units.role == "output")
     return np.where(net.units.capacity > 0, net.units.capacity, readable[group] * takes_weights)

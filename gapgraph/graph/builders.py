@@ -1,8 +1,10 @@
 """The columns of new networks: from weight matrices, from an edge list, or at random."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +16,7 @@ from gapgraph.graph.columns import MAX_ID, Edges, Units, check_size, finite_numb
 from gapgraph.graph.rows import is_sparse
 
 Activations = str | Sequence[str]
-Seed = int | np.random.Generator | None
+Seed: TypeAlias = "int | np.random.Generator | None"  # quoted, since numpy.random is slow to import
 _BAND = 256  # rows that are transposed together, so that they stay in the cache
 
 

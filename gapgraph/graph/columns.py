@@ -162,7 +162,8 @@ class Units(_Table):
         ids = whole_numbers(id, "unit ids")
         n = len(ids)
         roles = _words(role, n, "roles")
-        for spelling in runs(roles)[0]:
+        kinds, counts = runs(roles)
+        for spelling in kinds:
             if spelling not in ROLES:
                 raise NetworkError(f"unit {ids[roles == spelling][0]} has role {spelling!r}; use {', '.join(ROLES)}")
         spellings, lengths = runs(_words(activation, n, "activations"))
@@ -172,10 +173,10 @@ class Units(_Table):
             raise NetworkError(f"thresholds cannot be negative, but unit {ids[thresholds < 0][0]}'s is")
         columns = {
             "id": ids,
-            "role": roles.astype(str),
+            "role": np.array(kinds, str).repeat(counts),
             "layer": whole_numbers(one_each(layer, n, "layers"), "layers"),
             "activation": np.array([standard_name(str(text)) for text in spellings], str).repeat(lengths),
-            "name": np.array(list(map(str, names)), object),
+            "name": names if set(map(type, names)) == {str} else np.array(list(map(str, names)), object),
             "threshold": thresholds,
             "capacity": whole_numbers(one_each(capacity, n, "capacities"), "capacities", np.int64),
         }

@@ -11,7 +11,7 @@ import numpy as np
 
 from gapgraph.errors import FileError, GapgraphError
 from gapgraph.files import PathLike, existing, replacing
-from gapgraph.graph.columns import Edges, Units
+from gapgraph.graph.columns import Edges, Units, runs
 from gapgraph.graph.encoding import Encoding
 from gapgraph.graph.network import Network
 
@@ -26,8 +26,10 @@ Arrays = dict[str, np.ndarray]
 def write_gap(net: Network, path: PathLike, more_header: Header | None = None, more: Arrays | None = None) -> None:
     """Replace the file in one step. A checkpoint adds the trainer's state, and is still a network's file."""
     units = net.units.columns()
-    text = {name: units.pop(name).tolist() for name in _TEXT_COLUMNS}
-    groups = {"units": units, "edges": net.edges.columns(), "encoding": net.encoding.arrays()}
+    text, repeats = {}, {}
+    for name in _TEXT_COLUMNS:
+        text[name], repeats[name] = runs(units.pop(name))
+    groups = {"units": units, "repeats": repeats, "edges": net.edges.columns(), "encoding": net.encoding.arrays()}
     arrays = {f"{group}/{name}": array for group in groups for name, array in groups[group].items()} | (more or {})
     header = {
         "version": FORMAT_VERSION,
@@ -68,12 +70,22 @@ def read_gap_parts(path: PathLike) -> tuple[Network, Header, Arrays]:
             )
         arrays = {name: _array(archive.read(f"{name}.npy")) for name in dict.fromkeys(header["arrays"])}
         net = Network(
-            Units(**header["units"], **group_of(arrays, "units")),
+            Units(**_text_columns(header, arrays), **group_of(arrays, "units")),
             Edges(**group_of(arrays, "edges")),
             Encoding.from_json(header["encoding"] | group_of(arrays, "encoding")),
             **header["network"],
         )
     return net, header, arrays
+
+
+def _text_columns(header: Header, arrays: Arrays) -> Arrays:
+    """Units in a row that share a role, activation or name have it written once, beside their number."""
+    columns = {name: np.array(values, object) for name, values in header["units"].items()}
+    for name, repeats in group_of(arrays, "repeats").items():
+        if repeats.sum(dtype=float) != len(arrays["units/id"]):
+            raise ValueError(f"its units do not have one {name} each")
+        columns[name] = columns[name].repeat(repeats)
+    return columns
 
 
 def group_of(arrays: Arrays, group: str) -> Arrays:

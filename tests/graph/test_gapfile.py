@@ -84,6 +84,10 @@ UNSOUND = {
     "unknown ids": {"members": {"edges/target.npy": npy(np.arange(100, 107))}},
     "compressed": {"members": {"edges/weight.npy": npy(np.zeros(10**6))}, "compression": zipfile.ZIP_DEFLATED},
     "nested": {"members": {HEADER: "[" * 100_000}},
+    "repeated without end": {
+        "header": {"arrays": ["units/id", "repeats/role"], "units": {"role": ["input"]}},
+        "members": {"repeats/role.npy": npy(np.array([10**9]))},
+    },
     "one long role": {
         "header": {"units": {"role": ["x" * MANY] + [""] * (MANY - 1)}},
         "members": {"units/id.npy": npy(np.arange(MANY))},

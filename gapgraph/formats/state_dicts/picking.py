@@ -3,13 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any
 
 from gapgraph.errors import NetworkError, listing
 from gapgraph.formats.state_dicts.layers import WORDS, Layer, Stored, find_layers, tokens
 from gapgraph.formats.state_dicts.masks import are_binary, attach_masks, is_mask, mask_name, named_as_weights
 
 Keys = tuple[str, ...]  # that lead to a tensor through a checkpoint's dicts and lists
-Tree = Mapping[Keys, Stored]
+Tree = Mapping[Any, Stored]  # by Keys
 WRAPPERS = re.compile(r"^(module\.)+(?=.*\.)|(?<![^.])_orig_mod\.")  # of DataParallel and torch.compile
 OPTIMISER = {"optimizer", "optimiser", "optim"}
 

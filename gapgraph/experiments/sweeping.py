@@ -35,8 +35,9 @@ def sweep(
     """Call `function(**point)` at each point of the grid. Each gives a row: its settings, its results, and `error`.
 
     `grid` is a dict of lists, taken as their product, or a list of such dicts; `seeds` adds a setting called `seed`.
-    Each result goes into the folder `store` as it arrives, and is not computed again until the function's code, its
-    settings or `version` change. A trial that fails is a row with its error, and is tried again next time.
+    Each result goes into the folder `store` as it arrives, and is not computed again until its settings or `version`
+    change, or the function's code, or the variables and helpers that it uses. A trial that fails is a row with its
+    error, and is tried again next time.
 
     Trials run on the open Dask client if there is one, or else in `n_jobs` processes (by default one a core), each
     with `threads` threads. `n_jobs=1` runs them in this process.

@@ -1,4 +1,5 @@
 import contextlib
+import copy
 import functools
 import json
 import os
@@ -6,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import types
 from dataclasses import dataclass
 
 import joblib
@@ -218,3 +220,43 @@ def test_a_dask_cluster_needs_no_shared_disk(tmp_path, monkeypatch):
     assert resumed.y[1:].tolist() == [1, 0.5, 0.25, 0.2]
     assert len(list((tmp_path / "store").iterdir())) == 4
     assert not list((tmp_path / "elsewhere").iterdir())
+
+
+SCRIPT = """
+import numpy as np
+RATE, UNUSED, X, calls = 2, 5, np.ones(3), []
+class Model:
+    @staticmethod
+    def bias(): return 10
+def helper(x): return x * RATE if x < 9 else helper(x - 1)
+def trial(x):
+    calls.append(x)
+    return {"y": sum(helper(x) for _ in X) + Model().bias() + tools.OFFSET}
+"""
+
+
+def test_the_globals_and_helpers_that_a_trial_uses_are_part_of_it(tmp_path, monkeypatch):
+    def run(old="", new="", offset=0):
+        file, script, tools = tmp_path / "script.py", types.ModuleType("script"), types.ModuleType("tools")
+        file.write_text(SCRIPT.replace(old, new))
+        script.__file__, script.tools, tools.OFFSET = str(file), tools, offset
+        monkeypatch.setitem(sys.modules, "script", script)
+        exec(compile(file.read_text(), file, "exec"), vars(script))
+        tables = [gg.sweep(script.trial, {"x": [1]}, tmp_path / "store", n_jobs=1) for _ in range(2)]
+        return tables[1].y.item(), len(script.calls)
+
+    assert [run(), run(), run("2, 5", "2, 6")] == [(16, 1), (16, 0), (16, 0)]
+    edits = [("2, 5", "3, 5"), ("ones(3)", "ones(4)"), ("x * RATE", "x - RATE"), ("return 10", "return 20")]
+    assert [run(*edit) for edit in edits] == [(19, 1), (18, 1), (7, 1), (26, 1)]
+    assert run(offset=1) == (17, 1)
+
+
+def test_tensors_and_models_count_by_their_values():
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Linear(2, 2)
+    assert fingerprint(model) == fingerprint(copy.deepcopy(model)) != fingerprint(torch.nn.Linear(2, 2))
+
+    def adding(tensor):
+        return lambda x: {"y": tensor.add(x)}
+
+    assert fingerprint(adding(torch.ones(2))) == fingerprint(adding(torch.ones(2))) != fingerprint(adding(model.bias))

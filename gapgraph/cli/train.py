@@ -88,11 +88,13 @@ def _no_target(data: Dataset, path: Path) -> str:
 def _described(net: Network, data: Dataset) -> Network:
     """With what the file holds beside its rows: names, an image's shape, and the places of the columns left out."""
     from gapgraph.graph.table import Column
+    from gapgraph.graph.table_encoding import checksums
 
     for names, units in ((data.input_names, net.inputs), (data.label_names, net.outputs)):
         if names:
             net = net.with_names(names, units)
-    fitted = {column.name: column for column in net.encoding.columns or ()}
+    sums = checksums(data.X, net.encoding.columns) if net.encoding.columns else {}
+    fitted = {each.name: dataclasses.replace(each, checksum=sums[each.name]) for each in net.encoding.columns or ()}
     columns = tuple(fitted.get(name, Column(name, "ignored")) for name in data.header) if data.header else None
     return net.replace(encoding=dataclasses.replace(net.encoding, columns=columns, input_shape=data.input_shape))
 

@@ -12,6 +12,7 @@ import numpy as np
 from gapgraph.data.dataset import Dataset, Request
 from gapgraph.data.source import MOST_COLUMNS, check_unpacked, read_bytes, reading_as, zip_members
 from gapgraph.errors import DataError, FileError
+from gapgraph.graph.network import Network
 from gapgraph.graph.rows import as_matrix
 
 NPY = b"\x93NUMPY"
@@ -25,12 +26,9 @@ TARGET_NAMES = ("y", "labels", "target", "targets", "y_train", "arr_1")
 def read_array(content: bytes, request: Request) -> Dataset:
     """An idx or npy file. Its targets are another such file."""
     path, X = request.path, _parse(content, request.path)
-    if IDX.match(content) and X.dtype == np.uint8 and X.ndim > 2 and not _takes_raw_pixels(request):
-        X = X / np.float32(255)
-        request.notes.append("divided the pixels by 255")
     beside = path.with_name(re.sub(r"images(.)idx\d", r"labels\1idx1", path.name))  # as MNIST names them
     labels = Path(request.targets[0]) if request.targets else beside if beside != path and beside.is_file() else None
-    return _dataset(X, _read_labels(labels) if labels else None, path)
+    return _dataset(X, _read_labels(labels) if labels else None, request, is_idx=bool(IDX.match(content)))
 
 
 def read_npz(content: bytes, request: Request) -> Dataset:
@@ -40,7 +38,7 @@ def read_npz(content: bytes, request: Request) -> Dataset:
         archive = np.load(io.BytesIO(content), allow_pickle=False)
         names = [name for name in archive.files if name != target]
         if {"format", "shape", "data"} <= set(names):
-            return _dataset(_read_sparse(content, path), _read_labels(Path(target)) if target else None, path)
+            return _dataset(_read_sparse(content, path), _read_labels(Path(target)) if target else None, request)
         rows = request.sheet or _usual(ROW_NAMES, names) or (names[0] if len(names) == 1 else None)
         if rows is None or rows not in names:
             raise DataError(f"which array of {path} holds the rows? Give --sheet one of: {', '.join(names)}")
@@ -50,17 +48,21 @@ def read_npz(content: bytes, request: Request) -> Dataset:
         if target and target not in archive.files and not Path(target).expanduser().is_file():
             raise DataError(f"{path} has no array {target!r}; it has {', '.join(names)}")
         y = archive[target] if target in archive.files else _read_labels(Path(target)) if target else None
-        return _dataset(archive[rows], None if target == rows else y, path)
+        return _dataset(archive[rows], None if target == rows else y, request)
 
 
 def _usual(usual: Any, names: list[str]) -> str | None:
     return next((name for wanted in usual for name in names if name.lower() == wanted), None)
 
 
-def _takes_raw_pixels(request: Request) -> bool:
-    """Whether the network's own scaling was fitted to values from 0 to 255."""
-    fitted = request.net.encoding.arrays() if request.net else {}
-    return any(np.abs(fitted[name]).max() > 2 for name in ("shift", "scale") if name in fitted)
+def _needs_fractions(pixels: np.ndarray, net: Network | None, is_idx: bool) -> bool:
+    """Whether bytes must become 0 to 1. A network's own scaling shows the range of the images that it was fitted to."""
+    if net is None:
+        return is_idx
+    fitted = [array for name, array in net.encoding.arrays().items() if name in ("shift", "scale")]
+    if any(np.abs(array).max() > 2 for array in fitted):
+        return False
+    return is_idx or bool(fitted and net.encoding.input_shape and pixels.max() > 127)
 
 
 def _read_labels(path: Path) -> Any:
@@ -96,12 +98,16 @@ def _parse(content: bytes, path: Path) -> np.ndarray:
         return np.frombuffer(content, kind, offset=start).reshape(shape).astype(kind.newbyteorder("="))
 
 
-def _dataset(X: Any, y: Any, path: Path) -> Dataset:
+def _dataset(X: Any, y: Any, request: Request, is_idx: bool = False) -> Dataset:
+    path = request.path
     if X.ndim == 0 or 0 in X.shape or X.dtype.kind not in "biuf":
         raise DataError(f"{path} must hold rows of numbers, not {X.dtype} values of shape {X.shape}")
     if y is not None and y.shape[:1] != X.shape[:1]:
         raise DataError(f"{path} has {X.shape[0]:,} rows, but its targets have shape {y.shape}")
     if isinstance(y, np.ndarray) and y.dtype.kind in "iu":
         y = y.astype(np.int64)
+    if X.dtype == np.uint8 and X.ndim > 2 and _needs_fractions(X, request.net, is_idx):
+        X = X / np.float32(255)
+        request.notes.append("divided the pixels by 255")
     shape = X.shape[1:] if X.ndim > 2 else None
     return Dataset(X if X.ndim == 2 else X.reshape(len(X), -1), y, input_shape=shape)

@@ -13,6 +13,7 @@ import pandas as pd
 
 from gapgraph.data.dataset import Dataset, Request
 from gapgraph.data.header import TOP_ROWS, column_names, count_wanted, find_header, top_rows, wanted_names
+from gapgraph.data.margins import NOTE
 from gapgraph.data.source import reading_as
 from gapgraph.data.tables import from_table, text_columns
 from gapgraph.errors import FileError
@@ -21,6 +22,7 @@ from gapgraph.graph import cells
 NO_SEPARATOR = "\x1f"  # for a table of one column
 SEPARATORS = ("\t", ";", ",", "|", " ", NO_SEPARATOR)  # the earlier wins a tie
 SAMPLE_CELLS = 600
+TAIL_BYTES = 4096
 SEARCHED_CELLS = 100_000
 EMPTY_LINE = re.compile(rb"\n(?=\r?\n)")
 LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|.+")
@@ -32,9 +34,25 @@ def read_delimited(text: bytes, request: Request) -> Dataset:
         raise FileError(f"{request.path} is empty")
     with reading_as("a table", request.path):
         separator = max(SEPARATORS, key=lambda separator: _fit(text, separator, wanted_names(request)))
-        table = _Table(text, separator, request)
+        table = _Table(_without_bare_notes(text, separator, request), separator, request)
         frame = table.read()
     return from_table(frame, request, request.targets, decimal=table.decimal)
+
+
+def _without_bare_notes(text: bytes, separator: str, request: Request) -> bytes:
+    """Footnotes that are not padded to the table's width would count as rows that are too short."""
+    end = len(text)
+    for line in reversed(text[-TAIL_BYTES:].splitlines(keepends=True)[1:]):
+        if line.strip():
+            if (
+                separator == NO_SEPARATOR
+                or re.search(f'["{separator}]', line.decode())
+                or not NOTE.match(line.decode())
+            ):
+                break
+            request.notes.append(f"left out the note {line.decode().strip()[:60]!r} below the table")
+        end -= len(line)
+    return text[:end] if text[end:].strip() else text
 
 
 def _records(text: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -98,9 +116,11 @@ class _Table:
             return mark
         below = (cell for _, fields in islice(_records(self.text, self.separator), self.start, None) for cell in fields)
         marks = (cells.decimal_mark([cells.readings(cell)]) for cell in islice(below, SEARCHED_CELLS))
-        if (mark := next(filter(None, marks), None)) or self.separator != ";":
+        if (mark := next(filter(None, marks), None)) or not (
+            self.separator == ";" or any(map(_may_be_grouped, self.columns))
+        ):
             return mark
-        if any("," in cell for cell in doubtful):
+        if self.separator == ";" and any("," in cell for cell in doubtful):
             return ","  # which is what semicolons are used for
         raise FileError(
             f"nothing in {self.request.path} tells whether the point in {doubtful[0].strip()!r} marks decimals or "
@@ -177,6 +197,11 @@ class _Table:
                 raise
             line = len(self.text[: self.text.rfind(b'"') + 1].splitlines())
             raise FileError(f"{self.request.path}: a quote is never closed; the last one is in line {line}") from error
+
+
+def _may_be_grouped(sample: set[str]) -> bool:
+    """Whether it holds cells like 980 and 1.040. A program that writes 980 for 980.000 would write 1.04."""
+    return any(map(str.isdecimal, sample)) and any(re.fullmatch(r"\d+\.\d\d0", cell) for cell in sample)
 
 
 def _width(header: Sequence[str] | None, sample: list[list[str]]) -> int:

@@ -45,6 +45,8 @@ def find_header(rows: Sequence[Row], request: Request) -> tuple[list[str] | None
         at = wide[scores.index(max(scores))]
     else:
         above = wide[: _first_of_data([rows[at] for at in wide])]
+        if not above and wanted and wanted <= set(map(cells.folded, rows[wide[0]])):
+            above = wide[:1]  # the names are numbers, such as years
         if not above:
             request.notes.append("the table has no header, so its columns are called 'column 1', 'column 2' and so on")
             return None, wide[0]

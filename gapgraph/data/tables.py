@@ -10,12 +10,12 @@ import pandas as pd
 
 from gapgraph.data.dataset import Dataset, Request
 from gapgraph.data.header import column_names
+from gapgraph.data.margins import without_margins
 from gapgraph.errors import DataError, listing
 from gapgraph.graph import cells
 from gapgraph.graph.table import Column
-from gapgraph.graph.table_encoding import category_places, find_columns, matches
-
-TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?|average:?|mean:?")
+from gapgraph.graph.table_encoding import category_places, checksums, find_columns, matches, without_unit
+from gapgraph.graph.table_fitting import common_unit
 
 
 def text_columns(names: Sequence[str], request: Request, targets: bool = False) -> set[int]:
@@ -42,7 +42,7 @@ def from_table(
 ) -> Dataset:
     """Pick the inputs and targets, and give each column its type. In a `typed` file, categories are declared."""
     if not typed:
-        frame = _without_margins(frame, request)
+        frame = without_margins(frame, request)
     if frame.empty:
         raise DataError(f"{request.path} has no rows")
     if request.net and request.net.encoding.columns and not request.ignore:
@@ -72,39 +72,6 @@ def _has_new_gaps(given: Any, column: Column) -> bool:
     return column.width > 0 and not column.flags_missing and "" not in column.categories and given.hasnans
 
 
-def _is_empty(column: pd.Series) -> np.ndarray:
-    if column.dtype.kind != "O":
-        return column.isna().to_numpy()
-    codes, values = cells.distinct(column)
-    return np.array([isinstance(value, str) and not value.strip() for value in values])[codes]
-
-
-def _without_margins(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
-    """Drop empty rows, columns with neither a name nor values, and a last row of totals."""
-    empty = np.arange(len(frame))
-    for place in np.argsort([kind.kind == "O" for kind in frame.dtypes], kind="stable"):  # numbers are quicker
-        if len(empty):
-            column = frame.iloc[:, place]
-            empty = empty[_is_empty(column if len(empty) == len(frame) else column.iloc[empty])]
-    if len(empty):
-        frame = frame.drop(index=frame.index[empty])
-    spare = [bool(re.fullmatch(r"Unnamed: \d+", str(name))) and _is_empty(cell).all() for name, cell in frame.items()]
-    if any(spare):
-        frame = frame.loc[:, ~np.array(spare)]
-    if len(frame) > 2 and _ends_in_totals(frame):
-        request.notes.append(f"left out row {frame.index[-1]}, which holds totals")
-        frame = frame.iloc[:-1]
-    return frame
-
-
-def _ends_in_totals(frame: pd.DataFrame) -> bool:
-    last = frame.iloc[-1].tolist()
-    words = [at for at, cell in enumerate(last) if isinstance(cell, str) and cell.strip() and not cells.is_number(cell)]
-    if len(words) != 1 or not TOTAL.fullmatch(cells.folded(last[words[0]])):
-        return False
-    return int((frame.iloc[:, words[0]] == last[words[0]]).sum()) == 1
-
-
 def _matched_by_position(
     frame: pd.DataFrame, columns: Sequence[Column], targets: Sequence[str], request: Request
 ) -> pd.DataFrame:
@@ -116,26 +83,24 @@ def _matched_by_position(
     if layout is None:
         return frame
     if names != column_names(None, len(names)):
-        if not _is_reworded(frame, layout):
+        if not _is_training_table(frame, layout):
             return frame
-        request.notes.append("matched the columns by position: their names differ, but their order and values agree")
+        request.notes.append("the header is reworded, but every column holds what it held in the training table")
     kept = {place for places in matches(split_names(targets, names), names) for place in places}
     renamed = [names[at] if at in kept and not column.width else column.name for at, column in enumerate(layout)]
     return frame.set_axis(renamed, axis=1)
 
 
-def _is_reworded(frame: pd.DataFrame, layout: Sequence[Column]) -> bool:
-    """Most names are new, the others stand where they stood, and several renamed columns show their old categories."""
-    found = matches([column.name for column in layout], frame.columns.tolist())
-    renamed = [place for place, places in enumerate(found) if not places]
-    if not len(layout) / 2 < len(renamed) < len(layout) or any(at not in ([], [p]) for p, at in enumerate(found)):
+def _is_training_table(frame: pd.DataFrame, layout: Sequence[Column]) -> bool:
+    """Most names are new, but the cells are the same. Cells that only look alike may be another column's."""
+    names = [column.name for column in layout]
+    if 2 * sum(map(bool, matches(names, frame.columns.tolist()))) >= len(names):
         return False
-    known = [
-        (category_places(cells.unique(frame.iloc[:, place]), layout[place].categories) >= 0).all()
-        for place in renamed
-        if layout[place].categories
-    ]
-    return len(known) >= 3 and all(known)
+    try:
+        found = checksums(frame.set_axis(names, axis=1), layout)
+    except DataError:
+        return False
+    return all(found[column.name] == column.checksum for column in layout if column.width)
 
 
 def _input_places(names: list[str], left_out: set[int], request: Request) -> dict[str, int]:
@@ -158,17 +123,31 @@ def _input(
         return column
     if declared:
         return column.astype("category")
-    if column.dtype.kind != "O" or (fitted and (fitted.kind == "date" or fitted.unit)):
+    if column.dtype.kind != "O" or (fitted and fitted.kind == "date"):
         return column
+    if fitted and fitted.unit:
+        return _settled(column, fitted.unit, decimal)
     if request.net is None:
         if (values := cells.as_numbers(column, decimal)) is not None:
             return pd.Series(values, column.index)
-        return column.astype(object) if column.dtype == "category" else column  # only the user declares categories
+        column = column.astype(object) if column.dtype == "category" else column  # only the user declares categories
+        return _settled(column, unit, decimal) if (unit := common_unit(column)) else column
     values, text = cells.numbers(column, decimal)
     if text.any():
         hint = "" if fitted else "; --ignore leaves a column out"
         raise DataError(f"{cells.describe(column, text)}, where the network needs a number{hint}")
     return pd.Series(values, column.index)
+
+
+def _settled(column: pd.Series, unit: str, decimal: str | None) -> pd.Series:
+    """With cells like "1.200 kg" spelled in a way that reads the same without the table's decimal mark."""
+    if decimal is None:
+        return column
+    codes, values = cells.distinct(column)
+    for at, (point, comma) in enumerate(map(cells.readings, without_unit(pd.Series(values), unit))):
+        if abs(point - comma) > 0:
+            values[at] = f"{comma if decimal == ',' else point:.4f} {unit}"
+    return pd.Series(np.array([*values[:-1], None], object)[codes], column.index, name=column.name)
 
 
 def _note_unseen(column: pd.Series, fitted: Column, request: Request) -> None:
@@ -180,6 +159,8 @@ def _note_unseen(column: pd.Series, fitted: Column, request: Request) -> None:
 def _as_labels(column: pd.Series, request: Request) -> pd.Series:
     """The cells as plain text, with one spelling for each word."""
     found = cells.unique(column)
+    if errors := [cell for cell in found if cells.folded(cell) in cells.SPREADSHEET_ERRORS]:
+        return _as_labels(column.mask(column.isin(errors)), request)
     is_tidy = list(cells.usual_spellings(Counter(map(cells.spelling, found))).values()) == found and "" not in found
     if is_tidy and column.dtype != "category":
         return column

@@ -15,9 +15,10 @@ import pandas as pd
 
 from gapgraph.errors import DataError
 
+SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 MISSING_WORDS = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "none", "missing", "?", "-", "--", ".", "\u2013", "\u2014"}
-    | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+    | SPREADSHEET_ERRORS
 )
 NUMBER_WORDS = {"true": 1.0, "false": 0.0} | {
     sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")
@@ -30,9 +31,10 @@ NUMBER = {
     for mark, other in (".,", ",.")
 }
 PLAIN_NUMBER = re.compile(r"-?\d+(\.(?!\d{3}$)\d+)?", re.ASCII)  # the usual case; 1.234 may be thousands
+CURRENCY = r"(?:[$€£¥₹]|r\$|us\$|eur|usd|gbp|chf)"
 DATE = re.compile(
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|(?P<either>\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)"
-    r"|\d\d?\.?[ -][a-z]{3,9}\.?[ -]\d{4}|[a-z]{3,9}\.? \d\d?, \d{4})([ t]\d\d?:\d\d.*)?",
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|(?P<either>\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d)"
+    r"|\d\d?\.?[ -][a-z]{3,9}\.?[ -]\d{4}|\d\d?-[a-z]{3}-\d\d|[a-z]{3,9}\.? \d\d?, \d{4})([ t]\d\d?:\d\d.*)?",
     re.ASCII | re.IGNORECASE,
 )
 
@@ -115,7 +117,7 @@ def readings(cell: object) -> tuple[float, float]:
         text, factor = text.removeprefix("(")[:-1], -1.0
     if text.endswith("%"):
         text, factor = text[:-1].strip(), factor * 100
-    text = re.sub(r"^([+-]?)[$€£¥] ?| ?[$€£¥]$", r"\1", text)
+    text = re.sub(rf"^([+-]?){CURRENCY} ?| ?{CURRENCY}$", r"\1", text)
     point, comma = (
         float(re.sub(rf"[^\de+\-{mark}]", "", text).replace(mark, ".")) / factor if pattern.fullmatch(text) else np.nan
         for mark, pattern in NUMBER.items()
@@ -172,6 +174,7 @@ def as_numbers(column: pd.Series, decimal: str | None = None) -> np.ndarray | No
     if (
         (share <= 0.25 and (slips == 1 or share <= 0.01))
         or (share <= 0.1 and len(np.unique(known)) > 10)
+        or (len(np.unique(known)) > 20 and column[text].nunique() <= 5)  # such as "<5" or "unknown"
         or (share <= 0.5 and (known != known.round()).mean() > 0.5)
     ):
         raise DataError(

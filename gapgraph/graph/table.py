@@ -31,6 +31,7 @@ class Column:
     flags_missing: bool = False  # a number or date has a second unit, which is 1 where the cell is missing
     unit: str = ""  # typed after each number, such as "kg"
     day_first: bool | None = None  # how the training rows wrote dates like 01/02/2024, if they did
+    checksum: int | None = None  # of its cells in the training file, by which it is known under another name
 
     def __post_init__(self) -> None:
         check_choice("a column's kind", self.kind, KINDS)

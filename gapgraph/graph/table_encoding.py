@@ -1,7 +1,9 @@
 """Turning a table's rows into numbers, as the columns that were fitted in training prescribe."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,14 @@ def encode_rows(rows: Any, columns: Sequence[Column]) -> np.ndarray:
         encode(rows.iloc[:, place], column, encoded[:, start : start + column.width])
         start += column.width
     return encoded
+
+
+def checksums(frame: pd.DataFrame, columns: Sequence[Column]) -> dict[str, int]:
+    """For each column, a number that its cells give whatever kind of file they came from."""
+    units, found = iter(encode_rows(frame, columns).T), {}
+    for column in columns:
+        found[column.name] = zlib.crc32(np.array(list(islice(units, column.width)), np.float32))
+    return found
 
 
 def _named(rows: Any, columns: Sequence[Column], used: Sequence[Column]) -> pd.DataFrame:
@@ -121,10 +131,10 @@ def category_places(values: Sequence[object], categories: Sequence[object]) -> n
     """Each value's place among the categories, or -1.
 
     One that is not there as it is spelled may be there in another letter case, or as the text that another reader
-    turned into a number or a missing cell: "007" and 7, "None" and NaN.
+    turned into a number or a missing cell: "007" and 7, "None" and NaN. "yes" is also TRUE and 1.
     """
     places = np.full(len(values), -1)
-    keys: list[Callable[[object], Hashable]] = [cells.spelling, cells.folded, _as_pandas_reads]
+    keys: list[Callable[[object], Hashable]] = [cells.spelling, cells.folded, _as_pandas_reads, _as_truth]
     for key in keys:
         if not len(open_places := np.flatnonzero(places < 0)):
             break
@@ -138,3 +148,7 @@ def category_places(values: Sequence[object], categories: Sequence[object]) -> n
 def _as_pandas_reads(cell: object) -> Hashable:
     value = cells.readings(cell)[0]
     return "" if cells.is_missing(cell) else value if value == value else cells.folded(cell).removesuffix(".")
+
+
+def _as_truth(cell: object) -> Hashable:
+    return {"yes": 1.0, "no": 0.0}.get(cells.folded(cell), _as_pandas_reads(cell))

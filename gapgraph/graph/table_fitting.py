@@ -14,8 +14,8 @@ from gapgraph.graph.table_encoding import read_dates, without_unit
 FEW_VALUES = 20  # up to this many, every value of a category gets a unit, however rare
 MOST_CATEGORIES = 1000
 CELLS_FOR_A_COLUMN = 50_000_000  # rows times categories; a long table keeps fewer categories, but at least 100
-IDENTIFIER = re.compile(r"(.*[ _.-])?(id|index)|unnamed: 0|row|#")
-NUMBER_WITH_UNIT = re.compile(r"[+-]?[\d.,]*\d ?([^\d\s.,]\D{0,11})")
+IDENTIFIER = re.compile(r"(.*[ _.-])?(id|index)|unnamed: 0|row( ?number)?|#|(s[lr]?\.? ?)?n[or]\.?")
+NUMBER_WITH_UNIT = re.compile(r"[+-]?[\d.,]*\d ?([^\d\s.,]\D{0,11}|[ck]?m[23])")
 
 
 def fit_table(frame: pd.DataFrame) -> tuple[Column, ...]:
@@ -36,11 +36,11 @@ def _fit(name: str, column: pd.Series) -> Column:
         return _fit_category(name, column)
     if (values := cells.as_numbers(column)) is not None:
         return Column(name, "ignored") if _identifies(name, values) else _fit_values(name, "number", values)
-    sample = [cell for cell in column.dropna().iloc[:200].tolist() if not cells.is_missing(cell)]
+    sample = _sample(column)
     if 2 * sum(bool(cells.DATE.fullmatch(cells.spelling(cell))) for cell in sample) > len(sample):
         values, day_first = read_dates(column, None)
         return _fit_values(name, "date", values, day_first=day_first)
-    if unit := _common_unit(sample):
+    if unit := common_unit(column):
         values, text = cells.numbers(without_unit(column, unit))
         if not text.any():
             return _fit_values(name, "number", values, unit=unit)
@@ -57,8 +57,15 @@ def _identifies(name: str, values: np.ndarray) -> bool:
     return bool(IDENTIFIER.fullmatch(name) or np.ptp(values) < 2 * len(values))  # PassengerId, but not "amount paid"
 
 
-def _common_unit(sample: list[object]) -> str:
+def _sample(column: pd.Series) -> list[object]:
+    top = column.iloc[:200]
+    filled = (column.dropna().iloc[:200] if top.hasnans else top).tolist()
+    return [cell for cell in filled if not cells.is_missing(cell)]
+
+
+def common_unit(column: pd.Series) -> str:
     """The unit of measurements such as "12 kg". A few values such as "36 months" do better as categories."""
+    sample = _sample(column)
     units = {found[1] if (found := NUMBER_WITH_UNIT.fullmatch(cells.spelling(cell))) else "" for cell in sample}
     return units.pop() if len(units) == 1 and len(set(sample)) > min(10, len(sample) - 1) else ""
 

@@ -172,3 +172,25 @@ def test_copies_of_the_student_table_give_the_same_predictions(run, public_data,
         assert run("predict", "m.gap", folder / copy) == expected
         run("train", folder / copy, "--target", target, "--edges", 200, "-o", "copy.gap")
         assert run("predict", "copy.gap", folder / copy).split("\n")[1:] == expected.split("\n")[1:]
+
+
+def test_a_reworded_header_is_taken_only_over_the_very_same_cells(run, capsys):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.choice(["yes", "no"], (60, 3)), columns=list("abc")).assign(y=rng.random(60))
+    table.to_csv("t.csv", index=False)
+    run("train", "t.csv", "--target", "y", "--edges", 20)
+    table.to_csv("same.csv", index=False, header=list("pqry"))
+    assert run("predict", "t.gap", "same.csv") == run("predict", "t.gap", "t.csv")
+    table[list("bacy")].to_csv("swapped.csv", index=False, header=list("qpry"))
+    with pytest.raises(SystemExit, match="1"):
+        run("predict", "t.gap", "swapped.csv")
+    assert "lacks the columns 'a', 'b', 'c'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("training", ["images.idx", "images.npy"])
+def test_images_give_the_same_predictions_from_idx_and_npy(run, tmp_path, training):
+    images = np.random.default_rng(0).integers(0, 256, (50, 2, 2), np.uint8)
+    (tmp_path / "images.idx").write_bytes(b"\0\0\x08\x03" + np.array(images.shape, ">u4").tobytes() + images.tobytes())
+    np.save("images.npy", images), np.save("y.npy", images[:, 0, 0] / 10)
+    run("train", training, "--target", "y.npy", "--edges", 20)
+    assert run("predict", "images.gap", "images.npy") == run("predict", "images.gap", "images.idx")

@@ -65,3 +65,19 @@ def test_dates_and_units_become_numbers():
 def test_rows_that_do_not_fit_are_refused(frame, message):
     with pytest.raises(gg.GapgraphError, match=message):
         encode_table(frame, fit_columns(TRAINING))
+
+
+@pytest.mark.parametrize("day", ["1-Feb-24", "01.02.24", "1 February 2024"])
+def test_dates_as_spreadsheets_write_them(day):
+    frame = pd.DataFrame({"day": [day]})
+    assert encode_table(frame, fit_columns(frame)).item() == np.datetime64("2024-02-01").astype(int)
+
+
+def test_yes_and_no_are_also_truth_values():
+    columns = fit_columns(pd.DataFrame({"paid": ["no", "yes"]}))
+    for cells in ([False, True], [0, 1], ["FALSE", "TRUE"]):
+        assert encode_table(pd.DataFrame({"paid": cells}), columns).tolist() == np.eye(2).tolist()
+
+
+def test_row_numbers_are_left_out_under_their_usual_names():
+    assert kinds(**{"No": range(20), "S.No.": range(20), "age": range(20)}) == ["ignored", "ignored", "number"]

@@ -23,6 +23,9 @@ SAVED = {
     "separator hint": "sep=;\n" + GERMAN,
     "empty rows": "\n" + CLEAN.replace("12\n", "12\n\n,,,,,,\n  \n").replace("mark\n", "mark\n\n") + "\n\n",
     "totals": CLEAN + "66,6.765,Total,43\n",
+    "totals and averages": CLEAN + "66,6.765,Total,43\n16.5,1.69,Average,10.75\n",
+    "padded footnotes": CLEAN + "measured in May,,,\n,,,\nSource: school,,,\n",
+    "bare footnotes": CLEAN + "\n* provisional\nSource: school\n",
     "spare separators": CLEAN.replace("\n", ",\n"),
     "spaces": CLEAN.replace(",", " , "),
     "header case": CLEAN.replace("age,height,town,mark", " AGE,Height\u00a0,town , Mark"),
@@ -120,6 +123,7 @@ def test_a_row_of_another_length_is_named(read, row, rows_above):
         (["1.234,5", "12,25", "1.000"], [1234.5, 12.25, 1000]),
         (["1,234.5", "1,000", "12"], [1234.5, 1000, 12]),
         (["1 234", "\u22125", "(3)", "1e3"], [1234, -5, -3, 1000]),
+        (["R$ 1,50", "2,25 EUR"], [1.5, 2.25]),
         (["$5.50", "50%", "n/a", "#DIV/0!"], [5.5, 0.5, np.nan, np.nan]),
     ],
 )
@@ -216,3 +220,52 @@ def test_the_three_student_files_hold_the_same_values(public_data):
     expected = pd.read_csv(folder / "student-mat.csv", sep=";").to_numpy()
     for name in ("student-mat.csv", "student-mat-comma.csv", "student-mat.xlsx"):
         np.testing.assert_array_equal(gg.read_data(folder / name).X.to_numpy(), expected)
+
+
+JOBS = "job,age,pay\n" + "".join(f"{'cook' if n % 2 else 'nurse'},{20 + n},{n}.5\n" for n in range(10))
+
+
+@pytest.mark.parametrize(
+    ("ending", "n_rows"),
+    [
+        ("Source: payroll,,\n", 10),
+        (",,\nprovisional,,\n", 10),
+        ("Gesamtergebnis,245,50\n", 10),
+        (",,50\n* before tax,,\n", 10),
+        ("pilot,,\n", 11),
+        ("\ncook,,\n", 11),
+        ("pilot,30,50\n", 11),
+    ],
+)
+def test_notes_and_totals_are_told_from_last_rows_with_gaps(read, ending, n_rows):
+    assert len(read(JOBS + ending).X) == n_rows
+
+
+def test_sentences_that_await_their_labels_are_rows(read):
+    assert len(read("text,label\n" + "".join(f"Note: number {n},\n" for n in range(30))).X) == 30
+
+
+def test_a_point_that_may_group_thousands_is_asked_about(read):
+    assert read("x\tz\n980\ta\n1.045\tb\n").X["x"].tolist() == [980, 1.045]
+    with pytest.raises(gg.GapgraphError, match="decimals or thousands"):
+        read("x\tz\n980\ta\n1.040\tb\n")
+
+
+def test_measurements_follow_the_tables_decimal_mark(read):
+    X = read("mass;z;area\n1.200 kg;0,5;3 m2\n980 kg;1,5;4 m2\n").X
+    assert encode_table(X, fit_columns(X)).tolist() == [[1200, 0.5, 3], [980, 1.5, 4]]
+
+
+@pytest.mark.parametrize("target", ["x", "z"])
+def test_numbers_with_a_frequent_word_are_neither_dropped_nor_classes(read, target):
+    with pytest.raises(gg.GapgraphError, match="'unknown' in row 2"):
+        read("x,z\n" + "".join(f"{n if n % 3 else 'unknown'},1\n" for n in range(60)), target)
+
+
+def test_a_spreadsheets_error_is_no_class(read):
+    assert read("x,y\n1,a\n2,#N/A\n3,b\n4,a\n", "y").y.tolist() == ["a", "b", "a"]
+
+
+def test_columns_may_be_called_after_years(read):
+    data = read("town,2019,2020\na,1.5,2.5\nb,3.5,4.5\n", "2020")
+    assert (list(data.X), data.y.tolist()) == (["town", "2019"], [2.5, 4.5])

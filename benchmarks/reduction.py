@@ -44,8 +44,8 @@ def rows(small):
         )
         bar = best.mean() / 2 if removed == 90 else best.mean() + (best - ours).std()
         case, target = f"{name}, {removed}% removed: points lost of {whole.mean():.2f}", "2x" if removed == 90 else "1x"
-        yield Row(case, f"{ours.mean():.2f}", peers, _ratio(best, ours), target, bool(ours.mean() <= bar))
-        yield Row("the same, outputs not known to be classes", f"{raw.mean():.2f}", ratio=_ratio(best, raw))
+        for label, points in ((case, ours), ("the same, outputs not known to be classes", raw)):
+            yield Row(label, f"{points.mean():.2f}", peers, _ratio(best, points), target, bool(points.mean() <= bar))
 
     net = _network(*_layers(models[0]))
     for count in (len(X),) if small else (6000, 60_000):
@@ -55,7 +55,10 @@ def rows(small):
                 ID: partial(_interpolative, models[0], X[:count], widths),
             }
             yield against_peers(f"reduce to {widths}, {count:,} rows", best_times(calls, 1 if small else 3), 1)
-        calls = {"gapgraph": partial(gg.angles, net, X[:count]), "NumPy": partial(_angles, models[0], X[:count])}
+        calls = {
+            "gapgraph": partial(gg.angles, net, X[:count], threads=1),
+            "NumPy": partial(_angles, models[0], X[:count]),
+        }
         np.testing.assert_allclose(calls["gapgraph"](), calls["NumPy"](), atol=0.2)
         yield against_peers(f"angles, {count:,} rows", best_times(calls, 1 if small else 3))
 

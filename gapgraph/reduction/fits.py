@@ -34,7 +34,7 @@ class Fit:
     bias: np.ndarray | None  # None for targets that cannot have one
     drifts: bool = False  # whether removals in earlier fits, and no others, change its columns' values
     whole: bool = True  # whether the targets read nothing else
-    link: str = "squared"  # another only if the sums go straight into one softmax, or each into a sigmoid
+    link: str = "squared"  # another only if the sums go, or may go, into one softmax, or each into a sigmoid
     moments: Moments = field(init=False)
     metric: np.ndarray = field(init=False)  # how much the outputs mind a change in the sums
     sample: list[np.ndarray] = field(default_factory=list)  # the original sums for the first rows

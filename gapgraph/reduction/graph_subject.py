@@ -13,10 +13,19 @@ from gapgraph.graph.pruning import highest
 from gapgraph.graph.rows import Rows
 from gapgraph.reduction.compaction import compact
 from gapgraph.reduction.fits import FIXED, Fit, Solution
-from gapgraph.reduction.links import LINKS, expected, link_for
+from gapgraph.reduction.links import LINKS, expected, last_link, link_for
 from gapgraph.reduction.moments import checked_rows, chunks
 from gapgraph.reduction.similarity import centres
-from gapgraph.reduction.subject import SAMPLE_ROWS, Candidates, Push, Seen, check_rows, held_rows
+from gapgraph.reduction.subject import (
+    SAMPLE_ROWS,
+    Candidates,
+    Push,
+    Seen,
+    check_rows,
+    held_rows,
+    row_marks,
+    without_repeats,
+)
 from gapgraph.reduction.truth import truth_for
 from gapgraph.reduction.wiring import Wiring, wire
 
@@ -36,21 +45,23 @@ class GraphSubject:
             self._Y, task = truth_for(y, n_rows, len(net.outputs), net.encoding, link)
         self.truth, self._fitted, self._held = self._Y, np.arange(n_rows), self._X
         self.link, self.gives_probabilities = link or link_for(task, len(net.outputs)), bool(link)
+        self._last_link = last_link(self.link, task, len(net.outputs))
         self._live = _without_dead_edges(self.original)
         self._rows = np.flatnonzero((net.units.role == "hidden") | ((net.units.role == "input") & inputs))
         self.candidates = _candidates(self._live, self._rows)
 
     def hold_out(self, judged: bool, seed: int) -> None:
         """Keep a random part of the rows out of the fit."""
-        check_rows(n_rows := self._X.shape[0])
-        held, self._fitted = np.split(np.random.default_rng(seed).permutation(n_rows), [held_rows(n_rows, judged)])
+        rows = np.random.default_rng(seed).permutation(without_repeats(row_marks(self._X)))
+        check_rows(len(rows))
+        held, self._fitted = np.split(rows, [held_rows(len(rows), judged)])
         self._held, self.truth = self._X[held], None if self._Y is None else self._Y[held]
 
     @cached_property
     def _wirings(self) -> dict[Fit, Wiring]:
         numbers = np.full(len(self._live.units), FIXED)
         numbers[self._rows] = np.arange(len(self._rows))
-        return {} if self.candidates.dead.all() else wire(self._live, numbers, self.link)
+        return {} if self.candidates.dead.all() else wire(self._live, numbers, self._last_link)
 
     @property
     def fits(self) -> list[Fit]:

@@ -11,12 +11,14 @@ from gapgraph.reduction.links import expected
 _Z = 1.2816  # one-sided, 90%
 _ROUNDING = 1e-5
 _RARE = 100  # much of the error comes from about one row in so many, which a small sample may not hold
+_BLUR = 1 / 5  # of the median margin: about how far unseen rows stray from those that a model was trained on
 
 
 class Verdict(NamedTuple):
     error: float  # root mean square change of the outputs, relative to their spread
     error_bound: float
     accuracy: float | None
+    drop: float  # of accuracy, as expected on unseen rows
     drop_bound: float
     miss: float  # lower is better: against the targets where there are any, else the error
 
@@ -45,16 +47,18 @@ class Judge:
         varies = variances > _ROUNDING**2 * sizes  # one that does not is measured like the others, or by its size
         typical = np.median(variances[varies]) if varies.any() else 1e-30
         self.spreads = np.sqrt(np.where(varies, variances, np.maximum(typical, 1e-2 * sizes)))
-        self._right, self._cut = None, 0.0
+        self._margins, self._cut = None, 0.0
         if truth is not None and link != "squared":
             if not gives_probabilities:  # a lone raw output is a logit, or was trained toward 0 and 1
-                self._cut = max((0.0, 0.5), key=lambda cut: _right(scores, truth, cut).sum())
-            self._right = _right(scores, truth, self._cut)
+                self._cut = max((0.0, 0.5), key=lambda cut: np.count_nonzero(_margins(scores, truth, cut) > 0))
+            self._margins = _margins(scores, truth, self._cut)
+            finite = np.abs(self._margins[np.isfinite(self._margins)])
+            self._blur = max(_BLUR * float(np.median(finite)) if len(finite) else 0, 1e-30)
 
     @property
     def accuracy(self) -> float | None:
         """The original's."""
-        return None if self._right is None else float(self._right.mean())
+        return None if self._margins is None else float(np.mean(self._margins > 0))
 
     def __call__(self, scores: np.ndarray) -> Verdict:
         outputs = expected(scores.astype(np.float64), self._shown)
@@ -62,17 +66,23 @@ class Judge:
         error = float(np.sqrt(squares.mean()))
         bound = float(np.sqrt((error**2 + _Z * squares.std() / np.sqrt(self.rows)) * (1 + _RARE / self.rows)))
         if self._truth is None:
-            return Verdict(error, bound, None, np.inf, error)
-        if self._right is None:
-            return Verdict(error, bound, None, np.inf, float(np.mean(((outputs - self._truth) / self.spreads) ** 2)))
-        right = _right(scores, self._truth, self._cut)
-        lost, won = np.count_nonzero(self._right & ~right), np.count_nonzero(right & ~self._right)
-        drop = (lost - won + _Z**2 / 2 + _Z * np.sqrt(lost + won + _Z**2 / 4)) / self.rows  # a score interval
-        return Verdict(error, bound, float(right.mean()), float(drop), -float(right.mean()))
+            return Verdict(error, bound, None, np.inf, np.inf, error)
+        if self._margins is None:
+            miss = float(np.mean(((outputs - self._truth) / self.spreads) ** 2))
+            return Verdict(error, bound, None, np.inf, np.inf, miss)
+        margins = _margins(scores, self._truth, self._cut)
+        was_right, right = self._margins > 0, margins > 0
+        lost, won = np.count_nonzero(was_right & ~right), np.count_nonzero(right & ~was_right)
+        noise = _Z**2 / 2 + _Z * np.sqrt(lost + won + _Z**2 / 4)  # a score interval
+        # Training pushes its own rows away from the boundary, so a count on them misses what unseen rows would lose.
+        blurred = np.mean(expected(self._margins / self._blur, "logistic") - expected(margins / self._blur, "logistic"))
+        drop, drop_bound = (float(max(count / self.rows, blurred)) for count in (lost - won, lost - won + noise))
+        return Verdict(error, bound, float(right.mean()), drop, drop_bound, -float(right.mean()))
 
 
-def _right(scores: np.ndarray, truth: np.ndarray, cut: float) -> np.ndarray:
-    """For each row, whether its top output is a true label."""
+def _margins(scores: np.ndarray, truth: np.ndarray, cut: float) -> np.ndarray:
+    """For each row, how far its best true label scores above its best false one."""
+    scores, true = scores.astype(np.float64), truth > 0
     if scores.shape[1] == 1:
-        return (scores[:, 0] > cut) == (truth[:, 0] > 0)
-    return truth[np.arange(len(scores)), scores.argmax(axis=1)] > 0
+        return np.where(true, scores - cut, cut - scores)[:, 0]
+    return np.where(true, scores, -np.inf).max(axis=1) - np.where(true, -np.inf, scores).max(axis=1)

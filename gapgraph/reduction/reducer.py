@@ -82,7 +82,9 @@ def without_dead_units(net: Network) -> Reduction:
     )
 
 
-def importance(net: Network, X: Rows, y: Any = None, method: str = "relevance") -> np.ndarray:
+def importance(
+    net: Network, X: Rows, y: Any = None, method: str = "relevance", threads: int | None = None
+) -> np.ndarray:
     """A measure of each hidden unit, in the order of `net.hidden`, summed over the rows. E is the loss.
 
     - "relevance" (Mozer and Smolensky 1989): -activation * dE/d(activation).
@@ -94,7 +96,7 @@ def importance(net: Network, X: Rows, y: Any = None, method: str = "relevance") 
     >>> importance(gg.Network.from_layers([[[1], [2]], [[1, -1]]]), [[1.0], [2.0], [3.0]], [0.5, 1.0, 1.5])
     array([ 21., -42.])
     """
-    subject = GraphSubject(_checked(net), X, y)
+    subject = GraphSubject(_checked(net), X, y, threads=threads)
     check_measurable(check_choice("method", method, MEASURES), subject)
     return measured(method, subject)
 

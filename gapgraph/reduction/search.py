@@ -4,8 +4,6 @@ from bisect import bisect_left
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gapgraph.errors import DataError, SettingError, check_count
 from gapgraph.reduction.elimination import explained
 from gapgraph.reduction.goal import NEGLIGIBLE, Goal
@@ -17,6 +15,7 @@ from gapgraph.reduction.result import Point, Reduction, Removed, by_layer
 from gapgraph.reduction.subject import Subject
 
 _FEW_ROWS = 500
+_LARGE_ERROR = 0.4
 _ROWS_FOR_ANGLES = 100  # or one for each unit; on fewer, unrelated units look alike
 _ROWS_A_WEIGHT = 2  # the fewest for a sound refit of one target
 
@@ -61,6 +60,7 @@ class Search:
         else:
             best = self._try(self._count_for_size())
             self._check_sound(best)
+        untrained = best
         if retrain is not None:
             trained = retrain(best.model)
             second = self._judge(self._subject.scores(trained))
@@ -68,6 +68,10 @@ class Search:
                 best = _Trial(best.removals, trained, second)
             else:
                 self.notes.append("retraining did worse on the held-out rows, so its weights are not used")
+        if best is untrained and not self._goal.judged and best.verdict.error > _LARGE_ERROR:
+            self.notes.append(
+                f"the outputs changed by {best.verdict.error:.0%} of their spread; keep more units, or retrain"
+            )
         return self._account(best)
 
     def trial(self, count: int) -> tuple[Any, Point]:
@@ -120,8 +124,7 @@ class Search:
                 low, best = middle, trial
             else:
                 high = middle
-                drop = np.inf if verdict.accuracy is None else (self._before.accuracy or 0) - verdict.accuracy
-                if verdict._replace(error_bound=verdict.error, drop_bound=drop).allows(goal):
+                if verdict._replace(error_bound=verdict.error, drop_bound=verdict.drop).allows(goal):
                     seemed = max(seemed, middle)
         few = self._judge.rows < _FEW_ROWS and low < len(self._plan.order)
         if few or seemed - low > (self._before.units - low) / 10:

@@ -37,7 +37,7 @@ class Similarity:
     groups: tuple[tuple[int, ...], ...]  # three or more of a layer; the first is a weighted sum of the rest
 
 
-def angles(net: Network, X: Rows, units: ArrayLike | None = None) -> np.ndarray:
+def angles(net: Network, X: Rows, units: ArrayLike | None = None, threads: int | None = None) -> np.ndarray:
     """Degrees between the activation vectors of each two hidden units, in the order of `net.hidden` or of `units`.
 
     A logistic unit is measured from 0.5 and any other from 0. A unit that never leaves that value has no
@@ -47,7 +47,7 @@ def angles(net: Network, X: Rows, units: ArrayLike | None = None) -> np.ndarray:
     >>> gg.angles(net, [[0.1, 0], [-0.1, 0]]).round()[0]
     array([  0.,   0., 180.])
     """
-    ids, moments = _observe(net, X, units)
+    ids, moments = _observe(net, X, units, threads)
     return angles_between(moments.products(centres(net, ids)))
 
 
@@ -59,6 +59,7 @@ def similarity(
     similar: float = 15,
     complementary: float = 165,
     dependent: float = 1,
+    threads: int | None = None,
 ) -> Similarity:
     """Pairs under `similar` or over `complementary` degrees, constant units, and dependent groups.
 
@@ -72,7 +73,7 @@ def similarity(
     """
     check_angles(similar, complementary)
     tolerance = np.sin(np.radians(check_range("dependent", dependent, 0, 90))) ** 2
-    ids, moments = _observe(net, X, units)
+    ids, moments = _observe(net, X, units, threads)
     degrees, constant = angles_between(moments.products(centres(net, ids))), is_constant(moments)
     alike, opposed = (
         tuple(Pair(int(ids[a]), int(ids[b]), float(degrees[a, b])) for a, b in zip(*pairs, strict=True))
@@ -120,14 +121,14 @@ def closest_pairs(degrees: np.ndarray, under: float, over: float, skipped: np.nd
     return first[order], second[order]
 
 
-def _observe(net: Network, X: Rows, units: ArrayLike | None) -> tuple[np.ndarray, Moments]:
+def _observe(net: Network, X: Rows, units: ArrayLike | None, threads: int | None) -> tuple[np.ndarray, Moments]:
     net, matrix = checked_rows(net, X, "compare the units of")
     ids = net.hidden if units is None else net.units.id[net.index(units)]
     if len(ids) > MOST_UNITS:
         raise SettingError(f"angles are for at most {MOST_UNITS:,} units at once, not {len(ids):,}; pick some `units`")
     moments = Moments(len(ids))
     for rows in chunks(matrix.shape[0], len(ids)):
-        moments.add(net.activations(matrix[rows], ids))
+        moments.add(net.activations(matrix[rows], ids, threads))
     return ids, moments
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from gapgraph.errors import DataError
+from gapgraph.graph.rows import Matrix, is_sparse
 from gapgraph.reduction.fits import Fit, Solution
 
 _FEWEST_ROWS = 16
@@ -73,10 +74,27 @@ class Subject(Protocol):
         """An assembled model as its user gets it, and its count of weights and biases."""
 
 
+def row_marks(X: Matrix) -> np.ndarray:
+    """A number for each row, the same for equal rows."""
+    weights = np.random.default_rng(0).random(X.shape[1])
+    return X @ weights if is_sparse(X) else np.einsum("ij,j->i", X, weights)  # BLAS rounds by a row's place
+
+
+def without_repeats(marks: np.ndarray) -> np.ndarray:
+    """The rows of one copy of a sample that was repeated whole, given their marks.
+
+    Held-out copies of fitted rows would vouch for any fit. Rows that merely recur keep their frequencies.
+    """
+    counts = np.unique(marks, return_counts=True)[1]
+    return np.sort(np.argsort(marks, kind="stable")[:: np.gcd.reduce(counts)])
+
+
 def check_rows(n_rows: int) -> None:
     """Refuse rows that are too few both to fit and to judge."""
     if n_rows < _FEWEST_ROWS:
-        raise DataError(f"too few rows for a sound fit: found {n_rows}, and at least {_FEWEST_ROWS} are needed")
+        raise DataError(
+            f"too few rows for a sound fit: found {n_rows}, not counting repeats; {_FEWEST_ROWS} are needed"
+        )
 
 
 def held_rows(n_rows: int, judged: bool) -> int:

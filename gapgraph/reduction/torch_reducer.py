@@ -50,7 +50,7 @@ def reduce_torch(
             f"model must be a live torch.nn.Module, not {type(model).__name__}; a Network goes to reduce"
         )
     model = getattr(model, "_orig_mod", model)  # inside torch.compile's wrapper
-    subject = ModelSubject(model, read_batches(model, batches, y, seed), [only] if isinstance(only, str) else only)
+    subject = ModelSubject(model, read_batches(model, batches, y), [only] if isinstance(only, str) else only, seed)
     if goal.judged or goal.refits:
         subject.hold_out(goal.judged)
     search = Search(subject, goal)

@@ -64,6 +64,7 @@ def test_the_copy_is_smaller_and_the_original_untouched(method):
     assert all(parameter.grad is None for parameter in model.parameters())
 
 
+@pytest.mark.filterwarnings("ignore:the outputs changed")
 def test_batches_of_every_kind():
     model, X = mlp().eval(), torch.randn(300, 6)
     y = model(X).argmax(1)
@@ -128,6 +129,7 @@ def test_gpt2_keeps_its_own_kind_of_layer():
     torch.testing.assert_close(small(tokens)[0], model(tokens)[0], atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:the outputs changed")
 def test_a_loaders_labels_do_not_make_an_autoencoder_a_classifier():
     model, X = nn.Sequential(nn.Linear(30, 20), nn.Tanh(), nn.Linear(20, 30)), torch.randn(320, 30)
     labelled, plain = (torch.utils.data.TensorDataset(X, *more) for more in ([torch.arange(320) % 3], []))
@@ -185,16 +187,59 @@ def test_masks_and_half_precision_survive():
     "model, batches, settings, message",
     [
         (nn.Linear(6, 2), torch.ones(50, 6), {}, "no block"),
-        (mlp(), torch.ones(50, 5), {}, r"fails on a batch of shape \(5, 5\)"),
-        (mlp(), torch.ones(5, 6), {}, "too few rows"),
+        (mlp(), torch.ones(50, 5), {}, r"fails on a batch of shape \(50, 5\)"),
+        (mlp(), torch.rand(5, 6), {}, "too few rows"),
+        (mlp(), torch.zeros(500, 6), {}, "found 1, not counting repeats"),
+        (mlp(), [torch.rand(10, 6)] * 50, {}, "found 10, not counting repeats"),
         (mlp(), [], {}, "without rows"),
         (mlp(), ["text"], {}, "must be a tensor"),
         (mlp(), torch.full((50, 6), torch.nan), {}, "missing or infinite"),
         (mlp(), torch.ones(50, 6), {"only": "fc"}, "are: 0, 3"),
-        (mlp(), torch.ones(50, 6), {"method": "sensitivity"}, "gathered during training"),
+        (mlp(), torch.rand(50, 6), {"method": "sensitivity"}, "gathered during training"),
         (mlp().state_dict(), torch.ones(50, 6), {}, "live torch.nn.Module"),
     ],
 )
 def test_bad_arguments_are_named(model, batches, settings, message):
     with pytest.raises(gg.GapgraphError, match=message):
         gg.reduce_torch(model, batches, **settings)
+
+
+def test_a_sorted_loader_fits_as_well_as_a_shuffled_one():
+    model = nn.Sequential(nn.Linear(6, 64), nn.ReLU(), nn.Linear(64, 3))
+    X = (3 * torch.randn(8, 1, 6) + torch.randn(8, 2500, 6)).flatten(0, 1)
+
+    @torch.no_grad()
+    def miss(batches):
+        return F.mse_loss(gg.reduce_torch(model, batches, keep=0.4)(X), model(X))
+
+    assert miss(X.split(2500)) < 1.3 * miss(X[torch.randperm(len(X))].split(2500))
+
+
+def test_rows_stay_in_their_batch_if_the_model_mixes_them():
+    first, last = nn.Linear(6, 12), nn.Linear(12, 3)
+    doubled(first)
+    lengths = set()
+
+    def steps(self, x):
+        lengths.add(len(x))
+        return self.last(self.first(x.cumsum(0)).relu())
+
+    gg.reduce_torch(Model(steps, first=first, last=last), torch.randn(10, 300, 6).unbind(), keep=0.5)
+    assert {length for length in lengths if length > 8} == {300}
+
+
+def test_a_block_that_feeds_a_training_head_is_left():
+    def steps(self, x):
+        hidden = self.second(self.first(x).relu()).relu()
+        return (self.last(hidden), self.extra(hidden)) if self.training else self.last(hidden)
+
+    model = Model(steps, first=nn.Linear(6, 12), second=nn.Linear(12, 8), last=nn.Linear(8, 3), extra=nn.Linear(8, 2))
+    result = gg.reduce_torch(model, torch.randn(400, 6), keep=0.5, details=True)
+    assert result.widths == {"first": 6}
+    assert "left second: it feeds a layer that runs only in training" in result.notes
+    assert [tuple(part.shape) for part in result.network(torch.randn(4, 6))] == [(4, 3), (4, 2)]
+
+
+def test_a_size_that_ruins_the_model_is_not_silent():
+    with pytest.warns(UserWarning, match="outputs changed by"):
+        gg.reduce_torch(mlp(), torch.randn(400, 6), keep=0.1)

@@ -1,14 +1,14 @@
 """From whatever a user passes as batches to calls of the model, some of which are held out."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from gapgraph.errors import DataError
-from gapgraph.reduction.subject import held_rows
+from gapgraph.reduction.subject import held_rows, row_marks, without_repeats
 
 _PIECES = 10  # that one large batch is cut into, at least
 _PIECE_ROWS = 256
@@ -30,19 +30,28 @@ class Batch(NamedTuple):
     def rows(self) -> int:
         return len(self.tensors[0])
 
+    @property
+    def marks(self) -> np.ndarray:
+        """A number for each row, the same for equal rows."""
+        tables = (tensor.reshape(self.rows, -1) for tensor in self.tensors if self.has_rows(tensor))
+        return np.sum([row_marks(_array(table.float())) for table in tables], axis=0)
+
+    def has_rows(self, value: Any) -> bool:
+        """Whether an argument has an entry for each row; any other is common to all of them."""
+        return torch.is_tensor(value) and value.shape[:1] == (self.rows,)
+
     def take(self, rows: Any) -> "Batch":
-        """A copy of some rows; a tensor of another length is common to all of them."""
+        """A copy of some rows."""
 
         def part(value: Any) -> Any:
-            by_row = torch.is_tensor(value) and value.ndim and len(value) == self.rows
-            return value[rows].clone() if by_row else value
+            return value[rows].clone() if self.has_rows(value) else value
 
         kwargs = {name: part(value) for name, value in self.kwargs.items()}
         return Batch(tuple(map(part, self.args)), kwargs, None if self.y is None else self.y[rows])
 
 
-def read_batches(model: torch.nn.Module, batches: Any, y: Any, seed: int) -> list[Batch]:
-    """The batches in a random order, cut up if they are too few to hold one out."""
+def read_batches(model: torch.nn.Module, batches: Any, y: Any) -> list[Batch]:
+    """The calls that the user's batches stand for."""
     if torch.is_tensor(batches) or isinstance(batches, np.ndarray | Mapping):
         batches = [batches]
     elif isinstance(batches, torch.utils.data.Dataset):
@@ -57,14 +66,52 @@ def read_batches(model: torch.nn.Module, batches: Any, y: Any, seed: int) -> lis
         if y.shape[:1] != (ends[-1],):
             raise DataError(f"y needs one target for each of the {ends[-1]:,} rows, but has shape {y.shape}")
         calls = [batch._replace(y=part) for batch, part in zip(calls, np.split(y, ends[:-1]), strict=True)]
-    rng = np.random.default_rng(seed)
-    if len(calls) < _FEW_BATCHES:
-        calls = [batch.take(rows) for batch in calls for rows in _pieces(batch.rows, rng)]
-    return [calls[place] for place in rng.permutation(len(calls))]
+    return calls
 
 
-def _pieces(n_rows: int, rng: np.random.Generator) -> list[np.ndarray]:
-    return np.array_split(rng.permutation(n_rows), min(n_rows, max(_PIECES, n_rows // _PIECE_ROWS)))
+def shuffled(batches: list[Batch], by_row: bool, seed: int) -> list[Batch]:
+    """The batches in a random order, and enough of them to hold one out.
+
+    With `by_row`, rows also change batches: a loader that is sorted by class would show the fit only some classes.
+    """
+    rng, size = np.random.default_rng(seed), min(max(batch.rows for batch in batches), _PIECE_ROWS)
+    if by_row:
+        alike: dict[Hashable, list[Batch]] = {}
+        for batch in batches:
+            alike.setdefault(_form(batch), []).append(batch)
+        batches = [_joined(group) for group in alike.values()]
+    if by_row or len(batches) < _FEW_BATCHES:
+        rows = without_repeats(np.concatenate([batch.marks for batch in batches]))
+        ends, size = np.cumsum([batch.rows for batch in batches]), int(np.clip(len(rows) // _PIECES, 1, size))
+        batches = [
+            batch.take(piece)
+            for batch, end, own in zip(batches, ends, np.split(rows, np.searchsorted(rows, ends[:-1])), strict=True)
+            for piece in np.split(rng.permutation(own - end + batch.rows), range(size, len(own), size))
+            if len(piece)
+        ]
+    return [batches[place] for place in rng.permutation(len(batches))]
+
+
+def _form(batch: Batch) -> Hashable:
+    """Equal for batches that can be joined: they differ only in their rows."""
+    values = {**dict(enumerate(batch.args)), **batch.kwargs}
+    arguments = [
+        (name, value.shape[1:], value.dtype) if batch.has_rows(value) else (name, id(value))
+        for name, value in values.items()
+    ]
+    return *arguments, None if batch.y is None else batch.y.shape[1:]
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    first = batches[0]
+
+    def join(values: Sequence[Any]) -> Any:
+        return torch.cat(list(values)) if len(values) > 1 and first.has_rows(values[0]) else values[0]
+
+    args = tuple(map(join, zip(*(batch.args for batch in batches), strict=True)))
+    kwargs = {name: join([batch.kwargs[name] for batch in batches]) for name in first.kwargs}
+    targets = [batch.y for batch in batches if batch.y is not None]
+    return Batch(args, kwargs, np.concatenate(targets) if targets else None)
 
 
 def count_held(batches: list[Batch], judged: bool) -> int:

@@ -7,14 +7,15 @@ import numpy as np
 import torch
 from torch import nn
 
-from gapgraph.errors import DataError, SettingError
+from gapgraph.errors import SettingError
 from gapgraph.graph.encoding import Encoding
 from gapgraph.reduction.fits import FIXED, WIDEST, Fit, Solution
-from gapgraph.reduction.links import link_for
-from gapgraph.reduction.live.batches import Batch, count_held
+from gapgraph.reduction.links import last_link, link_for
+from gapgraph.reduction.live.batches import Batch, count_held, shuffled
 from gapgraph.reduction.live.blocks import Block, survey
 from gapgraph.reduction.live.probing import Probe
 from gapgraph.reduction.live.surgery import like, narrowed, with_linear_layers
+from gapgraph.reduction.live.trials import can_narrow, narrower, runs_in_training, treats_rows_apart
 from gapgraph.reduction.live.watching import Run
 from gapgraph.reduction.subject import SAMPLE_ROWS, Candidates, Push, Seen, check_rows
 from gapgraph.reduction.truth import truth_for
@@ -27,10 +28,12 @@ class ModelSubject:
 
     competing = False  # channels, features and units are not alike enough to share one count
 
-    def __init__(self, model: nn.Module, batches: list[Batch], only: Sequence[str]) -> None:
+    def __init__(self, model: nn.Module, batches: list[Batch], only: Sequence[str], seed: int) -> None:
         self._given, self.original = model, with_linear_layers(model).eval()
         self.n_edges = _count(model)
         with torch.no_grad():
+            Run(self.original, batches[0])  # so that an error names the shape that the user gave
+            batches = shuffled(batches, treats_rows_apart(self.original, batches[0]), seed)
             blocks, layers, scorer = survey(self.original, batches[0])
             first = Run(self.original, batches[0])
         self._blocks, self.left = self._choose(blocks, batches[0], only)
@@ -40,7 +43,9 @@ class ModelSubject:
         self.link, self.gives_probabilities = first.link or link_for(task, first.scores().shape[1]), bool(first.link)
         widths = [block.width for block in self._blocks]
         self._numbers = dict(zip(self._blocks, np.split(np.arange(sum(widths)), np.cumsum(widths)), strict=False))
-        self._names = {self._fit(name, name == scorer): name for name in layers if self._block_into(name)}
+        links = {scorer: last_link(self.link, task, first.scores().shape[1])}
+        read = {name for block in self._blocks for name in block.consumers}
+        self._names = {self._fit(name, links.get(name, "squared")): name for name in layers if name in read}
         self.fits = list(self._names)
         self.fits[0].drifts = False
         self.candidates = Candidates(
@@ -60,15 +65,19 @@ class ModelSubject:
             if not any(fnmatchcase(block.name, pattern) for block in blocks):
                 found = ", ".join(block.name for block in blocks if not block.obstacle) or "none"
                 raise SettingError(f"no block is called {pattern!r}; those that can be reduced are: {found}")
+        unseen = any(not block.width for block in blocks)  # such a layer may run in training, and read a block then
+        trains = unseen and runs_in_training(self.original, batch)
         blocks = [block for block in blocks if not only or any(fnmatchcase(block.name, pattern) for pattern in only)]
         left: dict[str, list[str]] = {}
         for block in blocks:
             shapes = [self.original.get_submodule(name).weight.flatten(1).shape for name in block.consumers]
             if any(max(shape) > WIDEST for shape in shapes):
                 block.leave(f"feeds a layer with over {WIDEST:,} inputs or outputs")
-            if not block.obstacle and not _can_narrow(self.original, block, batch):
+            if not block.obstacle and not can_narrow(self.original, block, batch):
                 block.leave("has a width or an order that the model's code relies on")
-            if block.obstacle:
+            if trains and not block.obstacle and not runs_in_training(narrower(self.original, block)[0], batch):
+                block.leave("feeds a layer that runs only in training")
+            if block.obstacle and block.name not in left.get(block.obstacle, ()):
                 left.setdefault(block.obstacle, []).append(block.name)
         if all(block.obstacle for block in blocks):
             raise SettingError("; ".join(["the model has no block that can be reduced", *described(left)]))
@@ -87,17 +96,14 @@ class ModelSubject:
         targets = [batch.y for batch in self._held if batch.y is not None]
         self.truth = np.concatenate(targets) if targets else None
 
-    def _block_into(self, name: str) -> Block | None:
-        return next((block for block in self._blocks if name in block.consumers), None)
-
-    def _fit(self, name: str, scores: bool) -> Fit:
+    def _fit(self, name: str, link: str) -> Fit:
         layer = self.original.get_submodule(name)
         weights = layer.weight.detach().flatten(1).T.float().cpu().numpy()
         bias = None if layer.bias is None else layer.bias.detach().float().cpu().numpy()
         sources = next(numbers for block, numbers in self._numbers.items() if name in block.consumers)
         fixed = np.full(weights.shape[1], FIXED)
         targets = next((numbers for block, numbers in self._numbers.items() if name in block.producers), fixed)
-        return Fit(sources, targets, weights, bias, drifts=True, link=self.link if scores else "squared")
+        return Fit(sources, targets, weights, bias, drifts=True, link=link)
 
     def _size(self, block: Block) -> int:
         layers = map(self.original.get_submodule, (*block.producers, *block.consumers))
@@ -144,23 +150,6 @@ def described(left: dict[str, list[str]]) -> list[str]:
 
 def _count(model: nn.Module) -> int:
     return sum(parameter.numel() for parameter in model.parameters())
-
-
-def _can_narrow(model: nn.Module, block: Block, batch: Batch) -> bool:
-    """Whether, without some of the block's units, the model runs and the others keep their values."""
-    kept = np.sort(np.random.default_rng(0).permutation(block.width)[: max(1, 2 * block.width // 3) | 1])
-    before = Probe(model, batch, block.consumers, 0)
-    try:
-        after = Probe(narrowed(model, {block: kept}, {}), batch, block.consumers, 0)
-    except (DataError, IndexError):
-        return False
-    tolerance = max(1e-3, 8 * torch.finfo(model.get_submodule(block.consumers[0]).weight.dtype).eps)
-    for name, values in before.values.items():
-        wanted = values.reshape(len(values), block.width, -1)[:, kept].reshape(len(values), -1)
-        found = after.values.get(name, values[:0])
-        if found.shape != wanted.shape or np.abs(found - wanted).max() > tolerance * np.abs(wanted).max():
-            return False
-    return after.scores.shape == before.scores.shape
 
 
 def _with_truth(batches: list[Batch], run: Run) -> tuple[list[Batch], str | None]:

@@ -11,8 +11,10 @@ from gapgraph.errors import SettingError
 from gapgraph.reduction.fits import Solution
 from gapgraph.reduction.live.blocks import Block
 
+_WIDTHS = ("out_features", "out_channels", "num_features", "num_parameters"), ("in_features", "in_channels")  # by axis
 
-def _copied(model: nn.Module, share: bool) -> nn.Module:
+
+def copied(model: nn.Module, share: bool) -> nn.Module:
     """A copy of the modules; with `share`, on the same tensors, which are therefore replaced and never written."""
     memo = {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers()) if share}
     for module in model.modules():  # deepcopy refuses the masked weight that torch.nn.utils.prune leaves
@@ -25,7 +27,7 @@ def _copied(model: nn.Module, share: bool) -> nn.Module:
 
 def with_linear_layers(model: nn.Module) -> nn.Module:
     """A copy to work on, in which a Linear stands for each of GPT-2's layers, whose weights are (in, out)."""
-    model = _copied(model, share=True)
+    model = copied(model, share=True)
     for name, module in list(model.named_modules()):
         if name and _is_transposed(module):
             layer = nn.Linear(*module.weight.shape, device="meta")
@@ -36,10 +38,10 @@ def with_linear_layers(model: nn.Module) -> nn.Module:
 
 def like(given: nn.Module, model: nn.Module) -> nn.Module:
     """A narrowed model with tensors of its own, and with the kinds of layer and the modes of the given one."""
-    model = _copied(model, share=False)
+    model = copied(model, share=False)
     for name, module in given.named_modules():  # each parent comes before its children
         if name and _is_transposed(module):
-            layer, restored = model.get_submodule(name), _copied(module, share=True)
+            layer, restored = model.get_submodule(name), copied(module, share=True)
             _put(restored, "weight", layer.weight.detach().T)
             restored.bias, restored.nf, restored.nx = layer.bias, layer.out_features, layer.in_features
             model.set_submodule(name, restored)
@@ -53,7 +55,7 @@ def _is_transposed(module: nn.Module) -> bool:
 
 def narrowed(model: nn.Module, kept: Mapping[Block, np.ndarray], solutions: Mapping[str, Solution]) -> nn.Module:
     """A copy in which some layers have new weights, and each block has only its kept units."""
-    model = _copied(model, share=True)
+    model = copied(model, share=True)
     for name, (weights, bias) in solutions.items():
         layer = model.get_submodule(name)
         _put(layer, "weight", torch.tensor(weights.T).reshape(layer.weight.shape))
@@ -94,9 +96,7 @@ def _narrow(module: nn.Module, axis: int, units: np.ndarray) -> None:
         tensor = getattr(module, name, None)
         if tensor is not None and tensor.ndim > axis:
             _put(module, name, tensor.detach().index_select(axis, torch.tensor(units, device=tensor.device)))
-    for name in (("out_features", "out_channels", "num_features", "num_parameters"), ("in_features", "in_channels"))[
-        axis
-    ]:
+    for name in _WIDTHS[axis]:
         if hasattr(module, name):
             setattr(module, name, len(units))
 

@@ -1,5 +1,7 @@
 """Where new hidden units go, and which units they may connect to."""
 
+from __future__ import annotations
+
 import math
 from typing import NamedTuple
 

@@ -90,6 +90,19 @@ def test_batch_norm_ahead_of_its_namesake(n_outputs):
     assert_same(loaded(nn.ModuleDict(parts).state_dict(), batchnorm="after"), model)
 
 
+def test_batch_norm_without_numbers_takes_the_hidden_layers_in_turn():
+    parts = {
+        "fc1": nn.Linear(6, 6),
+        "norm_a": norm(6),
+        "fc2": nn.Linear(6, 6),
+        "norm_b": norm(6),
+        "fc3": nn.Linear(6, 6),
+    }
+    first, norm_a, second, norm_b, last = parts.values()
+    model = nn.Sequential(first, norm_a, nn.ReLU(), second, norm_b, nn.ReLU(), last)
+    assert_same(loaded(nn.ModuleDict(parts).state_dict(), batchnorm="before"), model)
+
+
 def test_batch_norm_is_asked_about_only_where_the_numbers_do_not_tell():
     first, second = [nn.Linear(6, 6), norm(6), nn.ReLU()], [nn.Linear(6, 6), nn.ReLU(), norm(6), nn.Dropout()]
     model = nn.Sequential(*first, *second, nn.Linear(6, 3))

@@ -1,9 +1,9 @@
 """From a checkpoint's tensors to a network: a chain of layers, with their batch normalisation folded in."""
 
 from bisect import bisect
-from collections import Counter
-from collections.abc import Sequence
-from itertools import pairwise
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -99,46 +99,45 @@ def _unsaved_parametrisations(layer: Layer) -> list[str]:
 
 def _place_norms(chain: Sequence[Link], norms: Sequence[Layer], in_file: Sequence[Layer]) -> dict[int, Layer]:
     """The layer that each normalisation follows: by their numbers in one sequence, by like numbers, or by width."""
-    widths = {INPUTS: chain[0].shape[1]} | {place: link.shape[0] for place, link in enumerate(chain)}
+    free: dict[tuple[int, ...], dict[int, None]] = defaultdict(dict)  # the places of each width, in order
+    for place, width in enumerate([chain[0].shape[1], *(link.shape[0] for link in chain)], INPUTS):
+        free[width,][place] = None
+    namesakes = defaultdict(list)  # as are fc1 and bn1, or layers.0.linear and layers.0.norm
+    for place, link in enumerate(chain):
+        namesakes[numbers(link.layer.tokens)].append(place)
+    namesakes.pop((), None)
+    lead = _norms_lead([(norm, chain[at]) for norm in norms for at in namesakes[numbers(norm.tokens)][-1:]], in_file)
     by_name = sorted(range(len(chain)), key=lambda place: natural(chain[place].layer.tokens))
     names = [natural(chain[place].layer.tokens) for place in by_name]
     placed: dict[int, Layer] = {}
-    lead = _norms_lead(chain, norms, in_file)
     waiting = Counter(norm.shape("mean") for norm in norms)
     for norm in sorted(norms, key=lambda norm: natural(norm.tokens)):
-        fitting = [place for place, width in widths.items() if (width,) == norm.shape("mean") and place not in placed]
+        fitting = free[norm.shape("mean")]
+        alike = [place - lead for place in namesakes[numbers(norm.tokens)] if place - lead in fitting]
         at = bisect(names, natural(norm.tokens))
         in_sequence = [by_name[at - 1]] if at and precedes(chain[by_name[at - 1]].layer, norm) else []
         in_sequence += [INPUTS] * precedes(norm, chain[0].layer)
-        alike = [place for place in fitting if 0 <= place + lead < len(chain) and _are_alike(chain[place + lead], norm)]
-        n_peers = waiting[norm.shape("mean")]
-        waiting[norm.shape("mean")] -= 1
-        hidden = [place for place in fitting if INPUTS < place < len(chain) - 1]
-        in_turn = next((places[:1] for places in (fitting, hidden) if len(places) == n_peers), [])
-        for places in (alike, in_sequence, in_turn):
+        for places in (alike, in_sequence, _in_turn(fitting, waiting[norm.shape("mean")], len(chain) - 1)):
             if len(places) == 1 and places[0] in fitting:
                 placed[places[0]] = norm
+                del fitting[places[0]]
                 break
+        waiting[norm.shape("mean")] -= 1
     return placed
 
 
-def _are_alike(link: Link, norm: Layer) -> bool:
-    """As are fc1 and bn1, or layers.0.linear and layers.0.norm."""
-    return bool(numbers(norm.tokens)) and numbers(link.layer.tokens) == numbers(norm.tokens)
+def _in_turn(places: Collection[int], n_norms: int, last: int) -> list[int]:
+    """The first place, if there are as many as normalisations; or the first hidden one, if that holds for those."""
+    ends = [end for end in (INPUTS, last) if end in places and len(places) != n_norms]
+    return list(islice((place for place in places if place not in ends), len(places) - len(ends) == n_norms))
 
 
-def _norms_lead(chain: Sequence[Link], norms: Sequence[Layer], in_file: Sequence[Layer]) -> bool:
+def _norms_lead(namesakes: Sequence[tuple[Layer, Link]], in_file: Sequence[Layer]) -> bool:
     """Whether bn1 normalises what goes into fc1, and so on. Widths tell, or else the file's order."""
-    by_numbers = {numbers(link.layer.tokens): link for link in chain}
-    pairs = [
-        (norm, link) for norm in norms if (link := by_numbers.get(numbers(norm.tokens))) and _are_alike(link, norm)
-    ]
-    if not pairs or any(norm.shape("mean") != link.shape[1:2] for norm, link in pairs):
+    if any(norm.shape("mean") != link.shape[1:2] for norm, link in namesakes):
         return False
-    neighbours = set(pairwise(in_file))
-    return any(link.shape[0] != link.shape[1] for _, link in pairs) or all(
-        (norm, link.layer) in neighbours for norm, link in pairs
-    )
+    is_square = all(link.shape[0] == link.shape[1] for _, link in namesakes)
+    return not is_square or {(norm, link.layer) for norm, link in namesakes} <= set(pairwise(in_file))
 
 
 def _adjoin(one: Layer, other: Layer) -> bool:

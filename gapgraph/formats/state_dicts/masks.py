@@ -59,15 +59,20 @@ def attach_masks(layers: Sequence[Layer], masks: Iterable[tuple[str, Stored]]) -
             by_shape[shape].append(layer)
     for key, mask in masks:
         stem, part, _ = split_key(_unmasked(key))
-        name, fitting = tokens(stem), by_shape[mask.shape]
-        alike = [layer for layer in fitting if numbers(layer.tokens) == numbers(name)]
-        owners = [by_name[name]] if name in by_name else alike if len(alike) == 1 else fitting
+        name = tokens(stem)
+        owners = [by_name[name]] if name in by_name else _narrowed(by_shape[mask.shape], numbers(name))
         fits = len(owners) == 1 and _fits(mask.shape, owners[0].shape(part or "weight"), by_row=bool(part))
         for owner in owners:
             owner.masks.append(Mask(key, (part or "weight") if fits else None, mask))
         if not owners:
             strays.append(Layer(key, parts={"mask": mask}, keys=[key]))
     return strays
+
+
+def _narrowed(layers: list[Layer], own: tuple[int, ...]) -> list[Layer]:
+    """The one layer with these numbers in its name, if there is just one; otherwise all of them."""
+    alike = [layer for layer in layers if numbers(layer.tokens) == own]
+    return alike if len(alike) == 1 else layers
 
 
 def _fits(mask: tuple[int, ...], whole: tuple[int, ...], by_row: bool) -> bool:

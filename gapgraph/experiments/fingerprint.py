@@ -103,7 +103,7 @@ def _is_users(module: ModuleType | None) -> bool:
 
 def _is_users_namespace(names: Mapping[str, Any]) -> bool:
     if file := names.get("__file__"):
-        return not any(map(Path(file).is_relative_to, LIBRARIES))
+        return not any(Path(file).is_relative_to(str(folder)) for folder in LIBRARIES)
     return names.get("__name__") not in sys.builtin_module_names
 
 
@@ -136,7 +136,7 @@ def _members(name: str, module: Any, attributes: list[str]) -> dict[str, Any]:
     """What `helpers.load` and `project.models.build` stand for, where the module is the user's."""
     if not isinstance(module, ModuleType) or not _is_users(module):
         return {}
-    members = {}
+    members: dict[str, Any] = {}
     for attribute in filter(vars(module).__contains__, attributes):
         path, member = f"{name}.{attribute}", vars(module)[attribute]
         members |= {path: member} | _members(path, member, [other for other in attributes if other != attribute])

@@ -37,7 +37,7 @@ def checksums(frame: pd.DataFrame, columns: Sequence[Column]) -> dict[str, int]:
     """For each column, a number that its cells give whatever kind of file they came from."""
     units, found = iter(encode_rows(frame, columns).T), {}
     for column in columns:
-        found[column.name] = zlib.crc32(np.array(list(islice(units, column.width)), np.float32))
+        found[column.name] = zlib.crc32(np.array(list(islice(units, column.width)), np.float32).tobytes())
     return found
 
 

@@ -94,10 +94,9 @@ def shuffled(batches: list[Batch], by_row: bool, seed: int) -> list[Batch]:
 
 def _form(batch: Batch) -> Hashable:
     """Equal for batches that can be joined: they differ only in their rows."""
-    values = {**dict(enumerate(batch.args)), **batch.kwargs}
+    values = [*enumerate(batch.args), *batch.kwargs.items()]
     arguments = [
-        (name, value.shape[1:], value.dtype) if batch.has_rows(value) else (name, id(value))
-        for name, value in values.items()
+        (name, value.shape[1:], value.dtype) if batch.has_rows(value) else (name, id(value)) for name, value in values
     ]
     return *arguments, None if batch.y is None else batch.y.shape[1:]
 

@@ -22,10 +22,3 @@ def public_data():
     if "GAPGRAPH_DATA" not in os.environ:
         pytest.skip("set GAPGRAPH_DATA to the folder of public data (see docs/data.md)")
     return Path(os.environ["GAPGRAPH_DATA"]).resolve()
-
-
-@pytest.fixture(params=[1, 16, 32, 64])
-def width(request, monkeypatch):
-    """Leaves the engine only one width of tile to choose from."""
-    monkeypatch.setattr("gapgraph.engine.program._CYCLES", {request.param: (1, 1)})
-    return request.param

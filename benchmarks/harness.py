@@ -1,11 +1,14 @@
 """What all topics share: fair timing, and the rows of the one table."""
 
+import multiprocessing
 import os
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -59,3 +62,14 @@ def geometric_mean(case: str, cases: Sequence[Row], at_least: float) -> Row:
     ratios = [row.ratio for row in cases if row.ratio is not None]
     mean, spread = statistics.geometric_mean(ratios), f"{min(ratios):.2f} to {max(ratios):.2f}"
     return Row(f"**{case}: geometric mean of {len(ratios)}**", "", spread, mean, f"{at_least:.3g}x", mean >= at_least)
+
+
+def in_fresh_process(function: Callable[..., Any], *args: Any) -> Any:
+    """So that `peak_memory` is the function's alone."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def peak_memory() -> int:
+    """The most bytes that this process has held, on Linux."""
+    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])

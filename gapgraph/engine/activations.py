@@ -23,7 +23,8 @@ def _identity(x: Term, _: Term) -> ValueAndSlope:
 
 
 def _relu(x: Term, _: Term) -> ValueAndSlope:
-    return x.at_least(0), (x > 0).choose(1, 0)
+    # Not x.at_least(0), which LLVM turns into a masked store: three times slower on AMD processors.
+    return 0.5 * (x + abs(x)), (x > 0).choose(1, 0)
 
 
 def _leaky_relu(x: Term, leak: Term) -> ValueAndSlope:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gapgraph.engine.activations import ACTIVATIONS
 from gapgraph.engine.compile import inlined_part, part
-from gapgraph.engine.lanes import Lanes, load, splat, store
+from gapgraph.engine.lanes import Lanes, load, splat, store, width_of
 from gapgraph.engine.plan import BIAS, SPARE, Columns, Plan
 from gapgraph.engine.terms import Term, switched, vectorised
 from gapgraph.engine.tiles import PACK, Cells, Tile, encoded, fill, load_rows
@@ -48,7 +48,8 @@ def forward(
         run, factors = values[slot * width :], noise[noise_place(salt, plan.unit[slot]) :]
         for lane in range(width):
             run[lane] *= factors[lane]
-    if plan.spreads or width == 1:
+    one_by_one = width == 1 and _count_active_edges(plan, values, n_given) <= plan.most_spread
+    if plan.spreads or one_by_one:
         fill(values, n_given * width, len(plan.unit) * width, 0)
     for lane in range(len(rows) if len(X.row_start) else 0):
         for at in range(X.row_start[rows[lane]], X.row_start[rows[lane] + 1]):
@@ -58,23 +59,33 @@ def forward(
                 _spread(plan, unit, value, values[lane:], width)
     spread_to = BIAS
     for step in plan.steps:
-        if width == 1:
+        segments = plan.segments[step.first_segment : step.stop_segment]
+        if one_by_one:
             for slot in range(spread_to, step.first):
                 if values[slot]:
-                    _spread(plan, plan.unit[slot], values[slot], values, width)
+                    _spread(plan, plan.unit[slot], values[slot], values, 1)
             spread_to = step.first
+        elif width == 1:
+            _pull_one_row(plan, segments, values)
+        elif width == 16:
+            _pull(plan, segments, values, splat(0, 16))
+        elif width == 32:
+            _pull(plan, segments, values, splat(0, 32))
         else:
-            segments = plan.segments[step.first_segment : step.stop_segment]
-            if width == 16:
-                _pull(plan, segments, values, width, splat(0, 16))
-            elif width == 32:
-                _pull(plan, segments, values, width, splat(0, 32))
-            else:
-                _pull(plan, segments, values, width, splat(0, 64))
+            _pull(plan, segments, values, splat(0, 64))
         if step.kind or step.threshold or len(tile.slopes):
             first, stop = step.first * width, step.stop * width
             activate(values, tile.slopes, first, stop, step.kind, step.parameter, step.threshold)
     return alarm
+
+
+@part
+def _count_active_edges(plan: Plan, values: np.ndarray, n_given: int) -> int:
+    count = 0
+    for slot in range(np.uint64(BIAS), np.uint64(n_given)):
+        unit = np.uint32(plan.unit[slot])
+        count += (values[slot] != 0) * (plan.start[unit + 1] - plan.start[unit])
+    return count
 
 
 @part
@@ -102,12 +113,23 @@ def _spread(plan: Plan, unit: int, value: float, sums: np.ndarray, width: int) -
 
 
 @part
-def _pull(plan: Plan, segments: np.ndarray, values: np.ndarray, width: int, zero: Lanes) -> None:
+def _pull(plan: Plan, segments: np.ndarray, values: np.ndarray, zero: Lanes) -> None:
+    width = width_of(zero)
     for segment in segments:
         total = load(values, segment.slot * width, zero) if segment.resumes else zero
         for edge in range(np.uint64(segment.first), np.uint64(segment.stop)):
             total += load(values, plan.pull_source[edge] * width, zero) * plan.pull_weight[edge]
         store(values, segment.slot * width, total)
+
+
+@part
+def _pull_one_row(plan: Plan, segments: np.ndarray, values: np.ndarray) -> None:
+    """In plain numbers, so that the compiler can put several edges in lanes instead."""
+    for segment in segments:
+        total = np.float32(0)
+        for edge in range(np.uint64(segment.first), np.uint64(segment.stop)):
+            total += values[plan.pull_source[edge]] * plan.pull_weight[edge]
+        values[segment.slot] = total
 
 
 @part

@@ -9,10 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+NATIVE = 16 if "+avx512f" in _FEATURES else 8  # lanes of the widest register
 BLOCK = 8  # the side of the square that `transpose` turns
 FLOAT, INTEGER = ir.FloatType(), ir.IntType(32)
 
@@ -70,6 +73,12 @@ def splat(_: Any, number: Any, width: Any) -> Typed:
 
 
 @intrinsic
+def width_of(_: Any, lanes: Any) -> Typed:
+    """As a constant, which spares the address of each slot a multiplication."""
+    return types.int64(lanes), lambda context, *_: context.get_constant(types.int64, lanes.width)
+
+
+@intrinsic
 def load(_: Any, array: Any, at: Any, like: Any) -> Typed:
     """As many lanes as `like` has, from `array[at]` on."""
 
@@ -105,13 +114,32 @@ def total(_: Any, lanes: Any) -> Typed:
     """The sum of the lanes."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        vector, width = args[0], lanes.width
-        while width := width // 2:
-            low, high = (shuffle(builder, vector, vector, list(range(at, at + width))) for at in (0, width))
-            vector = builder.fadd(low, high)
-        return builder.extract_element(vector, INTEGER(0))
+        return builder.extract_element(_folded(builder, args[0], 1), INTEGER(0))
 
     return types.float32(lanes), emit
+
+
+@intrinsic
+def totals(_: Any, four: Any) -> Typed:
+    """The sums of four vectors of 4 lanes or more, as 4 lanes. They share their shuffles."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        def neighbours_added(a: ir.Value, b: ir.Value) -> ir.Value:
+            width = a.type.count
+            evens = [at + side + pair for at in range(0, width, 4) for side in (0, width) for pair in (0, 2)]
+            return builder.fadd(shuffle(builder, a, b, evens), shuffle(builder, a, b, [at + 1 for at in evens]))
+
+        a, b, c, d = cgutils.unpack_tuple(builder, args[0])
+        return _folded(builder, neighbours_added(neighbours_added(a, b), neighbours_added(c, d)), 4)
+
+    return LanesType(4)(four), emit
+
+
+def _folded(builder: ir.IRBuilder, vector: ir.Value, width: int) -> ir.Value:
+    """Add the halves of a vector until it has this width."""
+    while (half := vector.type.count // 2) >= width:
+        vector = builder.fadd(*(shuffle(builder, vector, vector, list(range(at, at + half))) for at in (0, half)))
+    return vector
 
 
 @intrinsic

@@ -13,7 +13,6 @@ from gapgraph.engine.threads import meet
 from gapgraph.engine.tiles import Cells, carve, fill, load_rows
 from gapgraph.engine.updates import Rule, update
 
-_RUN = 1024  # edges that are updated together, so that the rule's passes over them stay in the nearest cache
 SCORE, GRADIENT, LEARN = range(3)  # how far `learn` goes
 
 
@@ -53,6 +52,8 @@ def learn(
     """One thread's share of the rows in `order`. Gives its summed loss, and its products with a non-zero source."""
     threads, width, tile = len(crew.memory), crew.width, carve(crew.memory[thread], crew.sizes, 3)
     X, inputs, noise, n_edges = lesson.X, lesson.inputs, lesson.noise, len(plan.weight)
+    # Biases do not decay, which would raise a rare label's chance towards a half. They are the middle of three runs.
+    ends = 0, plan.start[plan.unit[BIAS]], plan.start[plan.unit[BIAS] + 1], n_edges
     loss, products = 0.0, 0
     for batch_start in range(0, len(order), batch_size):
         batch = order[batch_start : batch_start + batch_size]
@@ -69,18 +70,12 @@ def learn(
             continue
         if not meet(meeting, threads):
             break
-        own_stop, share = n_edges * (thread + 1) // threads, np.float32(1 / len(batch))
-        for first in range(n_edges * thread // threads, own_stop, _RUN):
-            run = slice(first, min(first + _RUN, own_stop))
-            gradient = crew.gradients[0][run]
-            for other in range(1, threads):  # in a fixed order, so that a run can be repeated
-                more = crew.gradients[other][run]
-                for edge in range(len(more)):
-                    gradient[edge], more[edge] = gradient[edge] + more[edge], 0
-            for edge in range(len(gradient)):
-                gradient[edge] *= share
-            update(rule, gradient, plan.weight[run], state, first, plan.start[plan.unit[BIAS] :])
-            fill(gradient, 0, len(gradient), 0)
+        for run in range(3):
+            first, stop = (
+                max(ends[run], n_edges * thread // threads),
+                min(ends[run + 1], n_edges * (thread + 1) // threads),
+            )
+            update(rule, crew.gradients, len(batch), plan.weight, state, first, max(first, stop), run != 1)
         meet(meeting, threads)
         n_pulled = len(plan.pull_edge) if width > 1 else 0
         for at in range(np.uint64(n_pulled * thread // threads), np.uint64(n_pulled * (thread + 1) // threads)):

@@ -17,14 +17,16 @@ WIDEST = 64
 
 # A step is a run of slots that do not feed each other and share an activation.
 STEP = np.dtype(
-    [(name, np.int32) for name in ("first", "stop", "first_segment", "stop_segment", "is_output", "kind")]
+    [(end + name, np.int32) for name in ("", "_source", "_segment") for end in ("first", "stop")]
+    + [(name, np.int32) for name in ("is_output", "kind")]
     + [(name, np.float32) for name in ("parameter", "threshold")]
 )
 # A segment is a run of edges into one slot, which may resume a sum that is already there.
 SEGMENT = np.dtype([(name, np.uint32) for name in ("slot", "first", "stop", "resumes")])
 
-_LONGEST_STEP = 512  # its sums stay in the second-level cache
-_SOURCES_IN_CACHE = (1024, 104)  # slots of the widest tile that the second and the first level of cache hold
+_LONGEST_STEP = 1024  # its sums stay in the second-level cache
+_SOURCES_IN_CACHE = (1024, 120)  # slots of the widest tile that the second and the first level of cache hold
+_PULLING_COSTS = 0.6  # an edge of a single row, as a share of what spreading it costs
 _SHORTEST_SEGMENT = 6  # below this mean length, resuming sums costs more than the cache saves
 
 
@@ -66,6 +68,8 @@ class Plan(NamedTuple):
     pull_source: np.ndarray  # slots
     pull_weight: np.ndarray
     pull_edge: np.ndarray
+    # A single row whose non-zero inputs have more edges than this leaves so few units silent that it is pulled too.
+    most_spread: int = np.iinfo(np.int64).max
 
 
 def make_plan(graph: Graph, slotted: np.ndarray) -> tuple[Plan, np.ndarray]:
@@ -77,12 +81,27 @@ def make_plan(graph: Graph, slotted: np.ndarray) -> tuple[Plan, np.ndarray]:
     unit = np.concatenate([given, ordered]).astype(np.int32)
     slot = np.zeros(len(slotted), np.uint32)
     slot[unit[BIAS:]] = np.arange(BIAS, len(unit))
-    start, target, weight = graph.start.astype(np.int64), slot[graph.target], graph.weight.copy()
+    start, target, weight = graph.start.astype(np.int64), slot.take(graph.target), graph.weight.copy()
     source = slot.repeat(np.diff(start))
     spreads = not source.all()
-    segments, pull_edge = _segments(steps, source, target, spreads)
-    by_target = segments, source[pull_edge], weight[pull_edge], pull_edge
+    segments, pull_edge = _segments(steps, source, target, spreads, _SOURCES_IN_CACHE)
+    by_target = segments, source.take(pull_edge), weight.take(pull_edge), pull_edge
     return Plan(steps, unit, graph.inputs.astype(np.int32), spreads, start, target, weight, *by_target), slot
+
+
+def for_single_rows(plan: Plan) -> Plan:
+    """The same plan for dense rows that come one at a time, and whose weights will not change."""
+    steps, fan_out = plan.steps.copy(), np.diff(plan.start)[plan.unit]
+    source = np.zeros(len(plan.weight), np.uint32)
+    source[plan.pull_edge] = plan.pull_source
+    segments, pull_edge = _segments(steps, source, plan.target, plan.spreads, caches=())
+    may_be_silent = (steps["kind"] == activation_code("relu")[0]) | (steps["threshold"] > 0)
+    usually_active = fan_out[steps["first"][0] :] @ np.where(may_be_silent, 0.5, 1).repeat(
+        steps["stop"] - steps["first"]
+    )
+    by_target = {"pull_source": source[pull_edge], "pull_weight": plan.weight[pull_edge], "pull_edge": pull_edge}
+    most_spread = int(_PULLING_COSTS * len(pull_edge) - usually_active)
+    return plan._replace(steps=steps, segments=segments, most_spread=most_spread, **by_target)
 
 
 def columns(slot: np.ndarray, shift: np.ndarray | None = None, scale: np.ndarray | None = None) -> Columns:
@@ -121,7 +140,9 @@ def activation_code(name: str) -> tuple[int, float]:
     return list(ACTIVATIONS).index(kind if kind in ACTIVATIONS else "identity"), parameter
 
 
-def _segments(steps: np.ndarray, source: np.ndarray, target: np.ndarray, spreads: bool) -> tuple[np.ndarray, ...]:
+def _segments(
+    steps: np.ndarray, source: np.ndarray, target: np.ndarray, spreads: bool, caches: tuple[int, ...]
+) -> tuple[np.ndarray, ...]:
     """Sort the edges between slots into segments, and tell each step its own.
 
     A step with enough edges takes its sources in several passes, so that each pass reads from the nearest cache.
@@ -130,7 +151,7 @@ def _segments(steps: np.ndarray, source: np.ndarray, target: np.ndarray, spreads
     step_of = np.concatenate([np.zeros(steps["first"][0], int), np.arange(len(steps)).repeat(sizes)])
     lowest, highest, n_edges = _sources_of_steps(source, target, step_of, len(steps))
     span, passes = np.maximum(highest - lowest, 0), np.ones(len(steps), int)
-    for sources in _SOURCES_IN_CACHE:
+    for sources in caches:
         needed = span // sources + 1
         passes = np.where((n_edges >= _SHORTEST_SEGMENT * needed * sizes) & (sizes >= 8), needed, passes)
     pass_length = span // passes + 1
@@ -146,6 +167,7 @@ def _segments(steps: np.ndarray, source: np.ndarray, target: np.ndarray, spreads
     segments["stop"] = np.cumsum(lengths[order])
     segments["first"] = segments["stop"] - lengths[order]
     steps["first_segment"], steps["stop_segment"] = bounds[:-1], bounds[1:]
+    steps["first_source"], steps["stop_source"] = np.minimum(lowest, highest + 1), highest + 1
     next_place = np.empty(len(order), np.int64)
     next_place[order] = segments["first"]
     return segments, _deal_out(key, next_place, int(lengths.sum()))
@@ -176,7 +198,7 @@ def _segment_of_edges(
     sizes: np.ndarray,
 ) -> np.ndarray:
     """Segments are numbered by step, pass and target; -1 is for an edge from an input without a slot."""
-    key = np.full(len(source), -1, np.int64)
+    key = np.full(len(source), -1, np.int32)
     for edge in range(len(source)):
         if source[edge] != SPARE:
             step = step_of[target[edge]]

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gapgraph.engine.compile import kernel
+from gapgraph.engine.compile import kernel, part
 from gapgraph.engine.forward import forward, softmax
 from gapgraph.engine.plan import Columns, Plan
 from gapgraph.engine.threads import fetch_and_add
-from gapgraph.engine.tiles import Cells, carve, unload_rows
+from gapgraph.engine.tiles import Cells, Tile, carve, unload_rows
 
 
 class Readout(NamedTuple):
@@ -38,12 +38,16 @@ def predict(
     while first < len(out):
         rows = order[first : first + width]
         alarm += forward(plan, inputs, X, rows, tile.live[:0], 0, tile, width)
-        if readout.n_softmax:
-            softmax(tile.values, (len(plan.unit) - readout.n_softmax) * width, len(plan.unit) * width, width)
-        plane = tile.slopes if readout.slopes else tile.values
-        unload_rows(plane, readout.slots, tile.stage, width, out[first : first + width])
+        read_out(readout, len(plan.unit), tile, width, out[first : first + width])
         first = fetch_and_add(taken, 0, width)
     return alarm
+
+
+@part
+def read_out(readout: Readout, n_slots: int, tile: Tile, width: int, out: np.ndarray) -> None:
+    if readout.n_softmax:
+        softmax(tile.values, (n_slots - readout.n_softmax) * width, n_slots * width, width)
+    unload_rows(tile.slopes if readout.slopes else tile.values, readout.slots, tile.stage, width, out)
 
 
 @kernel

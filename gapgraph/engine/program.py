@@ -1,11 +1,12 @@
 """A plan with its inputs, and the choice of how wide a tile and how many threads a job is worth."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gapgraph.engine.plan import BIAS, Graph, columns, make_plan
+from gapgraph.engine.blocks import Blocks, blas_cycles, count_cells
+from gapgraph.engine.plan import BIAS, Graph, Plan, columns, for_single_rows, make_plan
 from gapgraph.engine.predicting import Readout, predict
 from gapgraph.engine.threads import in_threads, scratch
 from gapgraph.engine.tiles import cells_of, tile_memory, tile_sizes
@@ -21,6 +22,7 @@ class Choice(NamedTuple):
     n_rows: int
     width: int
     cycles: float
+    is_blas_quicker: bool
 
 
 class Program:
@@ -31,7 +33,8 @@ class Program:
         self.inputs = columns(self.slot[graph.inputs], shift, scale)
         self.n_slots, self._n_pulled = len(self.plan.unit), len(self.plan.pull_edge)
         self._n_loose = len(self.plan.weight) - self._n_pulled
-        self._last_choice = Choice(-1, 0, 0)
+        self._n_cells = count_cells(self.plan)
+        self._last_choice = Choice(-1, 0, 0, False)
 
     def readout(self, units: np.ndarray, n_softmax: int = 0) -> Readout:
         return Readout(columns(self.slot[units]).slot, len(units), n_softmax, False)
@@ -53,7 +56,16 @@ class Program:
             for width, (edge, slot) in _CYCLES.items()
         }
         width = min(cycles, key=cycles.__getitem__)
-        return Choice(n_rows, width, cycles[width] + n_rows * per_row)
+        in_blocks = blas_cycles(self._n_cells, len(self.plan.steps), self.n_slots, n_rows)
+        return Choice(n_rows, width, cycles[width] + n_rows * per_row, in_blocks < cycles[width])
+
+    @cached_property
+    def _for_single_rows(self) -> Plan:
+        return for_single_rows(self.plan)
+
+    @cached_property
+    def _blocks(self) -> Blocks:
+        return Blocks(self.plan)
 
     def _active_share(self, X: Any) -> float:
         """Of the edges between slots, the share whose source is not silent, on a few rows."""
@@ -63,11 +75,14 @@ class Program:
 
     def run(self, X: Any, readout: Readout, threads: int) -> tuple[np.ndarray, bool]:
         """The slots that are read out, as (rows, columns), and whether all of X was finite."""
-        n_rows, width, cycles = self.choose(X, X.shape[0])
+        n_rows, width, cycles, is_blas_quicker = self.choose(X, X.shape[0])
+        out = np.empty((n_rows, readout.n_columns), np.float32)
+        if is_blas_quicker and not (self.plan.spreads or readout.slopes):
+            return out, not self._blocks.run(self.inputs, cells_of(X), readout, out, threads)
         if threads > 1:
             threads = max(1, min(threads, -(-n_rows // width), int(cycles / _WORTH_A_THREAD)))
-        out = np.empty((n_rows, readout.n_columns), np.float32)
         sizes = tile_sizes(self.n_slots, max(readout.n_columns, X.shape[1]), width)
-        job = self.plan, self.inputs, cells_of(X), np.arange(n_rows), readout, out, width, sizes
+        plan = self._for_single_rows if width == 1 and not self.plan.spreads else self.plan
+        job = plan, self.inputs, cells_of(X), np.arange(n_rows), readout, out, width, sizes
         memory = scratch(threads, tile_memory(sizes, 1 + readout.slopes))
         return out, not any(in_threads(partial(predict, *job, memory), threads))

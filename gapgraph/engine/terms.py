@@ -48,11 +48,15 @@ class Term:
         return 0 - self
 
     def __abs__(self) -> Term:
-        return Term(self.builder, self.builder.call(self._llvm_function("fabs"), [self.code]))
+        return self._through_llvm("fabs")
 
-    def _llvm_function(self, name: str) -> ir.Function:
-        signature = ir.FunctionType(self.code.type, [self.code.type])
-        return cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}.v{self.code.type.count}f32")
+    def sqrt(self) -> Term:
+        return self._through_llvm("sqrt")
+
+    def _through_llvm(self, name: str) -> Term:
+        signature, name = ir.FunctionType(self.code.type, [self.code.type]), f"llvm.{name}.v{self.code.type.count}f32"
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return Term(self.builder, self.builder.call(function, [self.code]))
 
     def __gt__(self, other: Term | float) -> Term:
         return Term(self.builder, self.builder.fcmp_ordered(">", self.code, self.like(other).code))
@@ -112,25 +116,25 @@ def vectorised(formula: Callable[..., Term]) -> Any:
     return intrinsic(function)
 
 
-def switched(formulas: Sequence[Callable[..., tuple[Term, Term]]]) -> Any:
-    """For kernels, `function(kind, (lanes, ...))`: the pair of lanes that `formulas[kind]` gives."""
+def switched(formulas: Sequence[Callable[..., tuple[Term, ...]]], n_results: int = 2) -> Any:
+    """For kernels, `function(kind, (lanes, ...))`: the tuple of lanes that `formulas[kind]` gives."""
 
     def function(_: Any, kind: Any, operands: Any) -> Typed:
-        pair = types.UniTuple(operands[0], 2)
+        results = types.UniTuple(operands[0], n_results)
 
         def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
             terms = [Term(builder, code) for code in cgutils.unpack_tuple(builder, args[1])]
-            result = cgutils.alloca_once(builder, context.get_value_type(pair))
+            result = cgutils.alloca_once(builder, context.get_value_type(results))
             *cases, end = (builder.append_basic_block() for _ in range(len(formulas) + 1))
             switch = builder.switch(args[0], cases[0])
             for number, (case, formula) in enumerate(zip(cases, formulas, strict=True)):
                 switch.add_case(INTEGER(number), case)
                 builder.position_at_end(case)
-                builder.store(context.make_tuple(builder, pair, [term.code for term in formula(*terms)]), result)
+                builder.store(context.make_tuple(builder, results, [term.code for term in formula(*terms)]), result)
                 builder.branch(end)
             builder.position_at_end(end)
             return builder.load(result)
 
-        return pair(types.int32, operands), emit
+        return results(types.int32, operands), emit
 
     return intrinsic(function)

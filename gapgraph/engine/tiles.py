@@ -60,14 +60,9 @@ def tile_memory(sizes: tuple[int, int], planes: int) -> int:
 
 @part
 def carve(memory: np.ndarray, sizes: tuple[int, int], planes: int) -> Tile:
-    plane, rest = sizes[0], memory[WIDEST + sizes[1] :]
-    return Tile(
-        rest[:plane],
-        rest[plane : min(planes, 2) * plane],
-        rest[min(planes, 2) * plane : planes * plane],
-        memory[WIDEST : WIDEST + sizes[1]],
-        memory[:WIDEST],
-    )
+    plane, end = sizes[0], planes * sizes[0]
+    values, slopes, deltas = memory[:plane], memory[plane : min(2 * plane, end)], memory[2 * plane : end]
+    return Tile(values, slopes, deltas, memory[end : end + sizes[1]], memory[end + sizes[1] : end + sizes[1] + WIDEST])
 
 
 @part
@@ -110,10 +105,10 @@ def load_rows(
         for column in range(n_columns):
             at = columns.slot[column] * width
             run = plane[at : at + len(rows)]
-            alarm += encode_run(cells, column * cells.column_step + rows[0], columns, column, run)
+            alarm += _encode_run(cells, column * cells.column_step + rows[0], columns, column, run)
             fill(plane, at + len(rows), at + width, 0)
     elif width == 1:
-        alarm += encode_run(cells, rows[0] * n_columns, columns, -1, stage[:n_columns])
+        alarm += _encode_run(cells, rows[0] * n_columns, columns, -1, stage[:n_columns])
         for column in columns.slotted:
             plane[np.uint64(columns.slot[np.uint64(column)])] = stage[np.uint64(column)]
     else:
@@ -121,7 +116,7 @@ def load_rows(
         for lane in range(0, width, BLOCK):
             for number in range(min(BLOCK, len(rows) - lane)):
                 run = stage[number * pitch : number * pitch + n_columns]
-                alarm += encode_run(cells, rows[lane + number] * n_columns, columns, -1, run)
+                alarm += _encode_run(cells, rows[lane + number] * n_columns, columns, -1, run)
             fill(stage, max(len(rows) - lane, 0) * pitch, len(stage), 0)
             for column in range(0, n_columns, BLOCK):
                 transpose(stage, _staged(column, pitch), plane, _slotted(columns.slot, column, width, lane))
@@ -129,7 +124,7 @@ def load_rows(
 
 
 @part
-def encode_run(cells: Cells, at: int, columns: Columns, column: int, run: np.ndarray) -> float:
+def _encode_run(cells: Cells, at: int, columns: Columns, column: int, run: np.ndarray) -> float:
     """Encode neighbouring cells of one column, or with column -1 a whole row."""
     if len(cells.double):
         return _encode_numbers(cells.double[at : at + len(run)], columns, column, run)

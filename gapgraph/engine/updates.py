@@ -5,76 +5,102 @@ from typing import NamedTuple
 import numpy as np
 
 from gapgraph.engine.compile import part
-
-MOMENTUM, ADAM, RPROP = range(3)
+from gapgraph.engine.lanes import NATIVE, Lanes, load, splat, store, width_of
+from gapgraph.engine.terms import Term, switched, vectorised
 
 # The rows of `state`. An edge starts with zeros, but for BIRTH.
 BIRTH, WORK = 0, 1  # for Karnin's sensitivity: the first weight, and the sum of -gradient * change
 SQUARE, SQUARE_AGE = 2, 3  # the running mean of the gradient's square, and 1 - its decay ** the edge's age
-MEAN, MEAN_AGE = 4, 5  # the same for the gradient
-LAST_CHANGE, STEP = 4, 5  # RPROP's use of those two rows
+_OWN, _OWN_TOO = 4, 5  # each rule has its use for these
 STATE_ROWS = 6
 
-_F = np.float32
-_TINY = _F(1e-30)  # running means are cut to zero here, before they become denormal and slow
+Step = tuple[Term, Term, Term]  # the change of weight, and the rule's two numbers
 
 
 class Rule(NamedTuple):
     kind: int
-    rate: float  # RPROP's first step
-    mean_decay: float = 0.9
+    rate: float
+    setting: float  # the last argument of the rule's formula
     square_decay: float = 0.999
     weight_decay: float = 0.0
-    largest_step: float = 1.0  # of RPROP
 
 
-NO_RULE = Rule(MOMENTUM, 0.0)  # for a kernel call that moves no weight
+def _flushed(x: Term) -> Term:
+    """A running mean is cut to zero before it becomes denormal, and slow."""
+    return (x.like(1e-30) > abs(x)).choose(0, x)
 
 
-@part
-def update(rule: Rule, gradient: np.ndarray, weight: np.ndarray, state: np.ndarray, first: int, biases: np.ndarray) -> None:
-    """Move a run of weights, whose columns of `state` begin at `first`. The gradient is of the mean loss.
+def _momentum(gradient: Term, velocity: Term, unused: Term, mean_square: Term, rate: Term, momentum: Term) -> Step:
+    velocity = _flushed(momentum * velocity + gradient)
+    return -rate * velocity, velocity, unused
 
-    The edges from `biases[0]` to `biases[1]` do not decay: that would raise a rare label's chance towards a half.
-    """
-    run = slice(first, first + len(weight))
-    work, square, square_age = state[WORK][run], state[SQUARE][run], state[SQUARE_AGE][run]
-    rate, kept, new, new_square = _F(rule.rate), _F(rule.mean_decay), _F(1 - rule.mean_decay), _F(1 - rule.square_decay)
-    shrinkage = _F(rule.rate * rule.weight_decay)
-    first_bias, stop_bias = np.int32(biases[0] - first), np.int32(biases[1] - first)
-    for edge in range(len(weight)):
-        squared = square[edge] + new_square * (gradient[edge] * gradient[edge] - square[edge])
-        square[edge] = _F(0) if squared < _TINY else squared
-        square_age[edge] += new_square * (_F(1) - square_age[edge])
-    if rule.kind == RPROP:
-        _rprop(rule, gradient, weight, work, state[STEP][run], state[LAST_CHANGE][run])
-        return
-    mean, mean_age = state[MEAN][run], state[MEAN_AGE][run]
-    for edge in range(len(weight)):
-        averaged = kept * mean[edge] + new * gradient[edge]
-        mean[edge] = _F(0) if abs(averaged) < _TINY else averaged
-        mean_age[edge] += new * (_F(1) - mean_age[edge])
-    for edge in range(len(weight)):
-        # Adam corrects its means by each edge's own age, or a new edge would step too far.
-        size = mean_age[edge] * (np.sqrt(square[edge] / square_age[edge]) + _F(1e-8)) if rule.kind == ADAM else new
-        is_bias = (first_bias <= np.int32(edge)) & (np.int32(edge) < stop_bias)
-        change = -rate * mean[edge] / size - (_F(0) if is_bias else shrinkage) * weight[edge]
-        weight[edge] += change
-        work[edge] -= gradient[edge] * change
+
+def _adam(gradient: Term, mean: Term, age: Term, mean_square: Term, rate: Term, decay: Term) -> Step:
+    """The means are corrected by each edge's own age, or a new edge would step too far."""
+    mean, age = _flushed(mean + (1 - decay) * (gradient - mean)), age + (1 - decay) * (1 - age)
+    return -rate * mean / (age * (mean_square.sqrt() + 1e-8)), mean, age
+
+
+def _rprop(gradient: Term, last_change: Term, size: Term, mean_square: Term, first: Term, largest: Term) -> Step:
+    """RPROP+: a step that overshot is taken back, and the next one is half as long."""
+    downhill = (gradient > 0).choose(-1, (-gradient > 0).choose(1, 0))
+    size, overshot = (size > 0).choose(size, first), -downhill * last_change > 0
+    size = (downhill * last_change > 0).choose((1.2 * size).at_most(largest), size)
+    change = overshot.choose(0, downhill * size)
+    return overshot.choose(-last_change, change), change, overshot.choose((0.5 * size).at_least(1e-6), size)
+
+
+MOMENTUM, ADAM, RPROP = range(3)
+NO_RULE = Rule(MOMENTUM, 0.0, 0.0)  # for a kernel call that moves no weight
+_step = switched([_momentum, _adam, _rprop], n_results=3)
+_flushed_sum = vectorised(lambda a, b: _flushed(a + b))
 
 
 @part
-def _rprop(
-    rule: Rule, gradient: np.ndarray, weight: np.ndarray, work: np.ndarray, step: np.ndarray, last_change: np.ndarray
+def update(
+    rule: Rule,
+    gradients: np.ndarray,
+    n_rows: int,
+    weight: np.ndarray,
+    state: np.ndarray,
+    first: int,
+    stop: int,
+    decays: int,
 ) -> None:
-    """RPROP+ (Riedmiller and Braun 1993): a step that overshot is taken back."""
-    for edge in range(len(weight)):
-        size, sign = step[edge] or rule.rate, np.sign(gradient[edge])
-        if sign * last_change[edge] > 0:
-            size, change, last_change[edge] = max(size * 0.5, 1e-6), -last_change[edge], 0
-        else:
-            size = min(size * 1.2, rule.largest_step) if sign * last_change[edge] < 0 else size
-            change = last_change[edge] = -sign * size
-        step[edge] = size
-        weight[edge] += change
-        work[edge] -= gradient[edge] * change
+    """Move a run of weights by the mean gradient of `n_rows` rows, and clear the threads' `gradients` there."""
+    whole = stop - (stop - first) % NATIVE
+    _update_lanes(rule, gradients, n_rows, weight, state, first, whole, decays, splat(0, NATIVE))
+    _update_lanes(rule, gradients, n_rows, weight, state, whole, stop, decays, splat(0, 1))
+
+
+@part
+def _update_lanes(
+    rule: Rule,
+    gradients: np.ndarray,
+    n_rows: int,
+    weight: np.ndarray,
+    state: np.ndarray,
+    first: int,
+    stop: int,
+    decays: int,
+    zero: Lanes,
+) -> None:
+    one, rate, setting = zero + np.float32(1), zero + np.float32(rule.rate), zero + np.float32(rule.setting)
+    newest, shrinkage = np.float32(1 - rule.square_decay), np.float32(decays * rule.rate * rule.weight_decay)
+    for at in range(first, stop, width_of(zero)):
+        gradient = zero
+        for thread in range(len(gradients)):  # in a fixed order, so that a run can be repeated
+            gradient += load(gradients[thread], at, zero)
+            store(gradients[thread], at, zero)
+        gradient = gradient * np.float32(1 / n_rows)
+        square, age = load(state[SQUARE], at, zero), load(state[SQUARE_AGE], at, zero)
+        square, age = _flushed_sum(square, (gradient * gradient - square) * newest), age + (one - age) * newest
+        own, own_too, old = load(state[_OWN], at, zero), load(state[_OWN_TOO], at, zero), load(weight, at, zero)
+        change, own, own_too = _step(rule.kind, (gradient, own, own_too, square / age, rate, setting))
+        change = change - old * shrinkage
+        store(weight, at, old + change)
+        store(state[WORK], at, load(state[WORK], at, zero) - gradient * change)
+        store(state[SQUARE], at, square)
+        store(state[SQUARE_AGE], at, age)
+        store(state[_OWN], at, own)
+        store(state[_OWN_TOO], at, own_too)

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gapgraph.engine import dense, topology
-from gapgraph.engine.plan import WIDEST, Graph, columns
+from gapgraph.engine import topology
+from gapgraph.engine.plan import WIDEST, Graph
 from gapgraph.engine.predicting import Readout, top_columns
-from gapgraph.engine.program import Choice, Program
+from gapgraph.engine.program import Program
 from gapgraph.engine.threads import default_threads
 from gapgraph.errors import DataError, SettingError, check_count
 from gapgraph.graph.rows import Matrix, Rows, check_finite, input_matrix
@@ -21,7 +19,6 @@ if TYPE_CHECKING:
 
 COMMON = 0.06  # a sparse column that is non-zero more often than this is quicker in lanes than cell by cell
 _TOP_CELLS = 2**22  # outputs that `predict_top` holds at once, unless a tile for each thread is more
-_FULL = 0.2  # no chain with a lower density is quicker through BLAS
 
 
 def graph_of(net: Network) -> Graph:
@@ -34,6 +31,8 @@ def graph_of(net: Network) -> Graph:
 
 
 def count_threads(threads: int | None) -> int:
+    if type(threads) is int and threads > 0:  # the full check takes a tenth of a small prediction's time
+        return threads
     return default_threads() if threads is None else check_count("threads", threads)
 
 
@@ -41,8 +40,7 @@ class Runner:
     """Keeps the plans that a network has needed so far."""
 
     def __init__(self, net: Network) -> None:
-        self._graph, self._encoding, self._layer = graph_of(net), net.encoding, net.units.layer
-        self._order = net.order
+        self._graph, self._encoding, self._order = graph_of(net), net.encoding, net.order
         self._across = str(net.units.activation[self._graph.outputs[0]])
         self._programs: dict[tuple[bool, bytes], tuple[Program, Readout]] = {}
 
@@ -82,13 +80,7 @@ class Runner:
 
     def _predict(self, X: Matrix, threads: int) -> np.ndarray:
         program, readout = self._program(X)
-        if not (self._is_full and isinstance(X, np.ndarray) and self._blas_wins(program.choose(X, len(X)))):
-            out, finite = program.run(X, readout, threads)
-        elif len(X) * self._cells < dense.TOO_SMALL_FOR_THREADS:
-            out, finite = self._blas_chain.run(X)
-        else:
-            with dense.blas_threads(threads):
-                out, finite = self._blas_chain.run(X)
+        out, finite = program.run(X, readout, threads)
         if not finite:
             _refuse(X)
         if self._across == "log_softmax":
@@ -120,30 +112,6 @@ class Runner:
             found = program, program.readout(graph.outputs if units is None else units, n_softmax)
             self._programs = dict(list(self._programs.items())[-3:]) | {key: found}
         return found
-
-    @cached_property
-    def _cells(self) -> int:
-        """The weights that dense layers would have."""
-        widths = np.unique(np.delete(self._layer, self._graph.bias), return_counts=True)[1].tolist()
-        return sum(a * b for a, b in pairwise(widths))
-
-    @cached_property
-    def _is_full(self) -> bool:
-        return len(self._graph.weight) > _FULL * self._cells > 0 and bool(self._chain)
-
-    @cached_property
-    def _chain(self) -> list[np.ndarray]:
-        return dense.chain_of(self._graph, self._layer) or []
-
-    @cached_property
-    def _blas_chain(self) -> dense.Chain:
-        inputs = columns(self._graph.inputs, self._encoding.shift, self._encoding.scale)
-        return dense.Chain(self._graph, self._chain, inputs, self._across == "softmax")
-
-    def _blas_wins(self, own: Choice) -> bool:
-        """Its cycles go to reading or packing weights, multiplying, finishing units, and Python's work for a layer."""
-        per_cell = 0.3 if own.n_rows == 1 else 1 + own.n_rows / dense.PRODUCTS_PER_CYCLE
-        return self._cells * per_cell + own.n_rows * len(self._layer) + 7000 * len(self._chain) < own.cycles
 
 
 def _refuse(X: Matrix) -> None:

@@ -59,11 +59,12 @@ class Binding:
 
     def network(self) -> Network:
         if self._stale:
-            weight, (birth, work) = self.program.plan.weight, self.state[[updates.BIRTH, updates.WORK]]
+            weight, (birth, work) = self.program.plan.weight, (self.state[updates.BIRTH], self.state[updates.WORK])
             if not np.abs(weight).max(initial=0) < 1e15:
                 raise self._learning.diverged()
             with np.errstate(all="ignore"):
-                karnin = np.nan_to_num(work * weight / (weight - birth), posinf=0, neginf=0)
+                karnin = work * weight / (weight - birth)
+            karnin[~np.isfinite(karnin)] = 0  # an edge that has not moved
             self.structure, self._stale = self.structure.with_weights(weight, karnin), False
         return self.structure
 
@@ -94,7 +95,7 @@ class Binding:
     def _schedule(self) -> _Schedule:
         X = self._problem.X
         batch_size = min(self._learning.batch_size, X.shape[0])
-        _, width, cycles = self.program.choose(X, batch_size)
+        _, width, cycles, _ = self.program.choose(X, batch_size)
         threads = max(1, min(self._threads, int(cycles / _WORTH_A_THREAD), -(-batch_size // min(width, 32))))
         if threads > 1:
             width = self.program.choose(X, -(-batch_size // threads)).width

@@ -16,7 +16,6 @@ from gapgraph.graph.pruning import prune
 from gapgraph.graph.rows import Rows
 from gapgraph.training import defaults
 from gapgraph.training.binding import Learning
-from gapgraph.training.knobs import K
 from gapgraph.training.optimizers import Optimizer, as_optimizer
 from gapgraph.training.problem import Problem, new_problem
 from gapgraph.training.recipe import Action, learn
@@ -99,6 +98,6 @@ class Budgeted:
 
 
 def _match_dropout_to_noise(trainer: Trainer, edges: int) -> None:
-    """Dropout keeps a regression from fitting noise, but would blur a clean one. What is left unexplained tells which."""
+    """Dropout keeps a regression from fitting noise, but blurs a clean one. The unexplained share tells which."""
     unexplained, n_rows = trainer.error_on(trainer.problem.examples) ** 2, trainer.problem.X.shape[0]
-    trainer.set_dropout(min(K.get("rdo", 0.25), K.get("noise", 3) * unexplained * edges / n_rows))
+    trainer.set_dropout(min(defaults.MOST_DROPOUT, 3 * unexplained * edges / n_rows))

@@ -1,38 +1,50 @@
 """Settings that follow from the shape and sparsity of the data, as chosen on validation rows of eleven data sets."""
 
+import math
+
 import numpy as np
 
 from gapgraph.graph.rows import is_sparse
-from gapgraph.training.knobs import K
 from gapgraph.training.optimizers import Adam
 from gapgraph.training.problem import Problem
 
-_MOST_WORK = 1.5e12  # rows times edges, summed over the epochs: a few minutes
+MOST_DROPOUT = 0.25
+_MANY_ROWS = 20_000
+_MOST_WORK = 1.5e12  # rows times edges, summed over the epochs: some minutes
 _EDGES_AN_OUTPUT = 5  # what an output's loss costs, in edges
 
 
 def batch_size(problem: Problem) -> int:
-    return 64 if problem.X.shape[0] < 20_000 else 128
+    return 64 if problem.X.shape[0] < _MANY_ROWS else 128
 
 
-def epochs(problem: Problem, edges: int) -> float:
-    """100, or more where that makes too few steps, or fewer where it takes too long."""
+def epochs(problem: Problem, edges: int) -> int:
+    """About 100: fewer for sparse rows that a large budget soon learns by heart, more where an epoch has few steps."""
     n_rows, n_outputs = problem.Y.shape
-    steps = K.get("steps", 4000) * (1 if is_sparse(problem.X) else K.get("dsteps", 4))
-    wanted = np.clip(steps * batch_size(problem) / n_rows, K.get("least", 100), 1000)
-    return round(float(min(wanted, max(_MOST_WORK / n_rows / (edges + _EDGES_AN_OUTPUT * n_outputs), 3))))
+    usual, steps = (np.clip(100 * n_rows / edges, 20, 100), 1000) if is_sparse(problem.X) else (100, 20_000)
+    affordable = _MOST_WORK / n_rows / (edges + _EDGES_AN_OUTPUT * n_outputs)
+    return round(float(min(np.clip(steps * batch_size(problem) / n_rows, usual, 1000), max(affordable, 3))))
 
 
 def optimizer(problem: Problem, steps: float) -> Adam:
     """The decay makes a weight forget in about a tenth of the run, however long that is."""
-    rate = 0.005 if is_sparse(problem.X) or problem.X.shape[0] >= 20_000 else K.get("lr", 0.01)
-    return Adam(rate, weight_decay=min(K.get("forget", 10) / (rate * steps), K.get("wdmax", 0.5)))
+    rate = 0.005 if is_sparse(problem.X) or problem.X.shape[0] >= _MANY_ROWS else 0.01
+    return Adam(rate, weight_decay=min(10 / (rate * steps), 0.5))
 
 
 def dropout(problem: Problem, edges: int) -> float:
     """Much where there are many edges for each row, and little where each of a few inputs counts."""
-    n_rows = problem.X.shape[0]
-    return float(min(K.get("do", 0.25), K.get("dor", 0.4) * np.sqrt(edges / n_rows), np.count_nonzero(problem.input_usage) / K.get("doi", 200)))
+    return min(MOST_DROPOUT, 0.4 * math.sqrt(edges / problem.X.shape[0]), np.count_nonzero(problem.input_usage) / 200)
+
+
+def units(problem: Problem, edges: int, layers: int) -> int:
+    """Sparse rows need more edges into each unit to reach it at all."""
+    return max(round((0.7 if is_sparse(problem.X) else 1.5) * math.sqrt(layers * edges)), layers)
+
+
+def cuts(problem: Problem) -> int:
+    """The prunings of a stage. On sparse rows more than two gain nothing."""
+    return 2 if is_sparse(problem.X) else 6
 
 
 def tries_direct_edges(problem: Problem) -> bool:

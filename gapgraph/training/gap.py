@@ -2,17 +2,16 @@
 
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from gapgraph.errors import SettingError, check_count, check_range
 from gapgraph.graph.builders import share_out
-from gapgraph.graph.rows import is_sparse
 from gapgraph.training import defaults
 from gapgraph.training.budgeted import SETTLING, Budgeted
 from gapgraph.training.cutting import prune_soundly, remove_dead_units
 from gapgraph.training.growth import Growth, add_at_zero, as_growth, layers_of, neighbours, new_pairs
-from gapgraph.training.knobs import K
 from gapgraph.training.paper import PaperGAP
 from gapgraph.training.problem import Problem
 from gapgraph.training.recipe import Action, Recipe, learn, stalled
@@ -21,6 +20,7 @@ from gapgraph.training.units import add_to_cascade, add_to_layers
 
 _STAGES = 10
 _PEAK = 10  # times the budget
+_SAMPLED = 2  # budgets of edges for new units that cannot be fully connected; more only cost time
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class GAP(Budgeted):
     layers: int = 1  # hidden layers; each gets half the units of the one before
     cascade: bool = False  # instead, each new unit reads the inputs and all earlier hidden units
     direct: bool | None = None  # also try edges from inputs to outputs; by default where the rows are sparse
-    regrow: float = 0.0  # the share of the budget that each stage gives to missing and deleted edges between old units
+    regrow: float = 0.0  # the share of the budget that each stage gives to deleted or missing edges of old units
     growth: Growth | str = "gradient"  # which those edges and the direct ones are
     recycle: bool = False  # grow new units in place of the removed ones
     patience: int | None = None  # stop growing after this many stages without a new lowest error
@@ -60,12 +60,12 @@ class GAP(Budgeted):
         as_growth(self.growth)
 
     def recipe(self, problem: Problem, rng: np.random.Generator) -> Recipe:
-        units = self.units or max(round((K["sunits"] if is_sparse(problem.X) else K["units"]) * (self.layers * self.edges) ** 0.5), self.layers)
-        n_stages, cuts = min(_STAGES, units // self.layers), K["cuts"]
+        units = self.units or defaults.units(problem, self.edges, self.layers)
+        n_stages, cuts = min(_STAGES, units // self.layers), defaults.cuts(problem)
         spell = learn(self.epochs_for(problem) * (1 - SETTLING) / n_stages / (cuts + 1))
         stages: list[list[Action]] = []
-        for stage in range(n_stages):
-            actions: list[Action] = [partial(self._grow, had=units * stage // n_stages, wanted=units * (stage + 1) // n_stages)]
+        for had, wanted in pairwise(units * stage // n_stages for stage in range(n_stages + 1)):
+            actions: list[Action] = [self._add_edges, partial(self._add_units, had=had, wanted=wanted)]
             for left in range(cuts, 0, -1):  # the excess falls along a cubic curve
                 actions += [spell, partial(self._cut, spared=((left - 1) / left) ** 3)]
             stages.append([*actions, remove_dead_units, spell])
@@ -73,18 +73,20 @@ class GAP(Budgeted):
         is_grown = partial(stalled, patience=self.patience)
         return Recipe(net, self.learning_for(problem), self.completed(problem, stages), self._cut, is_grown)
 
-    def _grow(self, trainer: Trainer, had: int, wanted: int) -> None:
-        inputs, *_, outputs = layers_of(trainer)
-        hidden = trainer.network.hidden
+    def _add_edges(self, trainer: Trainer) -> None:
+        (inputs, *_, outputs), hidden = layers_of(trainer), trainer.network.hidden
         places = [(inputs, hidden), (hidden, outputs)] if self.cascade else list(neighbours(trainer))
         each = int(self.regrow * self.edges / len(places)) if len(hidden) else 0
         pairs = [new_pairs(trainer, self.growth, *place, each) for place in places]
         if defaults.tries_direct_edges(trainer.problem) if self.direct is None else self.direct:
-            pairs.append(new_pairs(trainer, self.growth, inputs, outputs, int(K.get("direct", 1) * self.edges)))
+            pairs.append(new_pairs(trainer, self.growth, inputs, outputs, self.edges))
         add_at_zero(trainer, pairs)
-        count, room = wanted - (len(hidden) if self.recycle else had), _PEAK * self.edges - trainer.network.n_edges
+
+    def _add_units(self, trainer: Trainer, had: int, wanted: int) -> None:
+        net, (inputs, *_, outputs) = trainer.network, layers_of(trainer)
+        count, room = wanted - (len(net.hidden) if self.recycle else had), _PEAK * self.edges - net.n_edges
         if count * (len(inputs) + len(outputs)) > room:
-            room = min(room, int(K["sampled_peak"] * self.edges))
+            room = _SAMPLED * self.edges
         if self.cascade:
             add_to_cascade(trainer, count, room, self.activation)
         else:

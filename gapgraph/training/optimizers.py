@@ -48,7 +48,7 @@ class RPROP:
 
     def rule(self, pace: float) -> Rule:
         largest = check_range("largest_step", self.largest_step, 0)
-        return Rule(updates.RPROP, check_range("first_step", self.first_step, 0), largest_step=largest)
+        return Rule(updates.RPROP, check_range("first_step", self.first_step, 0), largest)
 
 
 Optimizer = Adam | Momentum | RPROP

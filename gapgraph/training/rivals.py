@@ -12,7 +12,6 @@ from gapgraph.graph.pruning import highest
 from gapgraph.training.budgeted import SETTLING, Budgeted
 from gapgraph.training.cutting import prune_soundly, remove_dead_units
 from gapgraph.training.growth import Growth, add_at_zero, as_growth, neighbours, new_pairs
-from gapgraph.training.knobs import K
 from gapgraph.training.problem import Problem
 from gapgraph.training.recipe import Action, Recipe, learn
 from gapgraph.training.scores import scores_of
@@ -90,7 +89,6 @@ class GradualPruning(_Layered):
         return Recipe(net, self.learning_for(problem), self._stages(problem, prune), partial(prune, done=1))
 
     def _prune(self, trainer: Trainer, dense: int, done: float) -> None:
-        prune_soundly(
-            trainer, round(self.edges * max(dense / self.edges, 1) ** ((1 - done) ** K.get("gp", 2))), self.score
-        )
+        # The excess shrinks by a factor each time, not by an amount, so most epochs are cheap ones.
+        prune_soundly(trainer, round(self.edges * max(dense / self.edges, 1) ** ((1 - done) ** 2)), self.score)
         remove_dead_units(trainer)

@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse
 
 import gapgraph as gg
-from gapgraph.engine import dense, program
+from gapgraph.engine import blocks
 from tests import reference
 
 FORMS = {
@@ -23,6 +23,15 @@ FORMS = {
 }
 
 
+@pytest.fixture(params=[1, 16, 32, 64, "blas"])
+def way(request, monkeypatch):
+    """Leaves the engine one way to choose from: a width of tile, or BLAS wherever that can serve."""
+    is_blas = request.param == "blas"
+    monkeypatch.setattr("gapgraph.engine.program._CYCLES", {16 if is_blas else request.param: (1, 1)})
+    monkeypatch.setattr("gapgraph.engine.program.blas_cycles", lambda *_: 0 if is_blas else np.inf)
+    monkeypatch.setattr(blocks, "_MOST_ROWS", 50)
+
+
 def rows(seed, n_rows, n_columns, filled=1.0):
     rng = np.random.default_rng(seed)
     return rng.normal(size=(n_rows, n_columns)) * (rng.random((n_rows, n_columns)) < filled)
@@ -34,7 +43,7 @@ def assert_close(found, expected):
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("filled", [0.04, 1])
-def test_outputs_match_the_reference_on_random_graphs(form, filled, width):
+def test_outputs_match_the_reference_on_random_graphs(form, filled, way):
     for seed, n_rows in enumerate([0, 1, 2, 15, 33, 64, 65, 130]):
         output = [None, "softmax", "log_softmax"][seed % 3]
         net = reference.random_dag(seed, inputs=5 + 7 * seed, outputs=1 + 3 * seed, output=output, shifted=seed % 2)
@@ -54,7 +63,7 @@ def test_each_activation_and_its_slope_over_the_whole_range(name):
 
 
 @pytest.mark.parametrize("form", ["float64", "csr"])
-def test_any_units_can_be_read_with_thresholds_in_force(form, width):
+def test_any_units_can_be_read_with_thresholds_in_force(form, way):
     net = reference.random_dag(3, inputs=40, hidden=30, shifted=True)
     net = net.with_thresholds(np.linspace(0, 0.4, 30))
     X = rows(0, 70, 40, 0.05)
@@ -66,7 +75,7 @@ def test_any_units_can_be_read_with_thresholds_in_force(form, width):
 
 @pytest.mark.parametrize("density", [0.01, 0.2, 1])
 @pytest.mark.parametrize("threads", [1, 2, 5])
-def test_wide_layers_in_several_passes_and_threads(density, threads, width):
+def test_wide_layers_in_several_passes_and_threads(density, threads, way):
     rng = np.random.default_rng(0)
     a, b = (rng.normal(size=shape) * (rng.random(shape) < density) / 9 for shape in [(600, 250), (20, 600)])
     bias, X = rng.normal(size=600), rows(1, 300, 250)
@@ -74,33 +83,22 @@ def test_wide_layers_in_several_passes_and_threads(density, threads, width):
     assert_close(net.predict(X, threads=threads), np.tanh(X @ a.T + bias) @ b.T)
 
 
-@pytest.mark.parametrize("form", list(FORMS)[:4])
-@pytest.mark.parametrize("output", ["softmax", "log_softmax", "sigmoid"])
-def test_full_chains_through_blas(form, output, monkeypatch):
-    monkeypatch.setattr("gapgraph.graph.running.Runner._blas_wins", lambda *_: True)
-    monkeypatch.setattr(program.Program, "run", None)
-    monkeypatch.setattr(dense, "_MOST_CELLS", 500)
-    net = gg.Network.random([9, 21, 13, 4], edges=400, activation=["gelu", "leaky_relu:0.1"], output=output)
-    net = net.add_units(2, layer=1).with_thresholds(0.1).replace(encoding=gg.Encoding(np.arange(9), np.arange(1, 10)))
-    X = rows(0, 50, 9)
-    assert_close(net.predict(FORMS[form](X), threads=1), reference.predict(net, X))
-    with pytest.raises(gg.GapgraphError, match="row 0, column 0 is nan"):
-        net.predict(np.full((3, 9), np.nan))
+def test_the_quickest_way_is_chosen_for_full_and_for_sparse_networks(monkeypatch):
+    X, ran = rows(0, 500, 600), []
+    monkeypatch.setattr(blocks.Blocks, "run", lambda *_: ran.append("blocks"))
+    gg.Network.random([600, 600, 10], edges=20_000).predict(X)
+    assert ran == []
+    gg.Network.random([600, 600, 10]).predict(X)
+    assert ran == ["blocks"]
 
 
-def test_a_full_network_with_a_shortcut_is_not_taken_for_a_chain():
-    net = gg.Network.random([200, 200, 200])
-    net, X = net.add_edges(net.inputs[0], net.outputs[0], 3.0), rows(0, 1, 200)
-    assert_close(net.predict(X), reference.predict(net, X))
-
-
-def test_empty_layers_and_units_without_inputs(width):
+def test_empty_layers_and_units_without_inputs(way):
     net = gg.Network.from_layers([np.zeros((2, 3)), [[1, 2]]], [[1, -1], [0.5]], "sigmoid")
     assert_close(net.predict(rows(0, 3, 3)), np.full((3, 1), 0.5 + 1 / (1 + np.exp(-1)) + 2 / (1 + np.e)))
     assert not gg.Network.random([3, 0, 2], edges=0).predict(rows(0, 3, 3)).any()
 
 
-def test_a_large_shift_is_taken_off_before_rounding_to_float32(width):
+def test_a_large_shift_is_taken_off_before_rounding_to_float32(way):
     net = gg.Network.from_layers([[[1.0]]]).replace(encoding=gg.Encoding(shift=[1e12]))
     for form in ("float64", "csr"):
         assert net.predict(FORMS[form](np.array([[1e12 + 3], [1e12 - 1]]))).tolist() == [[3], [-1]]
@@ -109,7 +107,7 @@ def test_a_large_shift_is_taken_off_before_rounding_to_float32(width):
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 @pytest.mark.parametrize("filled", [0.01, 1])
-def test_a_cell_that_is_not_finite_is_named(form, bad, filled, width):
+def test_a_cell_that_is_not_finite_is_named(form, bad, filled, way):
     X = rows(0, 70, 30, filled)
     X[66, 28] = bad
     with pytest.raises(gg.GapgraphError, match=f"row 66, column 28 is {bad}"):

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -16,7 +15,7 @@ from gapgraph.graph.pruning import prune
 from gapgraph.graph.rows import Rows
 from gapgraph.training import defaults
 from gapgraph.training.binding import Learning
-from gapgraph.training.optimizers import Optimizer, as_optimizer
+from gapgraph.training.optimizers import Adam, Optimizer, as_optimizer
 from gapgraph.training.problem import Problem, new_problem
 from gapgraph.training.recipe import Action, learn
 from gapgraph.training.scores import Score, as_score
@@ -92,12 +91,17 @@ class Budgeted:
         """The stages that change the structure, and a last one in which the rate falls along half a cosine."""
         paces = (1 + np.cos(np.pi * np.arange(0.5, 16) / 16)) / 2
         stages = [*stages, [learn(self.epochs_for(problem) * SETTLING / len(paces), pace) for pace in paces.tolist()]]
-        if self.dropout is None and problem.encoding.task == "regress":
-            return [[partial(_match_dropout_to_noise, edges=self.edges), *stage] for stage in stages]
+        if problem.encoding.task == "regress":
+            return [[self._match_restraint_to_noise, *stage] for stage in stages]
         return stages
 
-
-def _match_dropout_to_noise(trainer: Trainer, edges: int) -> None:
-    """Dropout keeps a regression from fitting noise, but blurs a clean one. The unexplained share tells which."""
-    unexplained, n_rows = trainer.error_on(trainer.problem.examples) ** 2, trainer.problem.X.shape[0]
-    trainer.set_dropout(min(defaults.MOST_DROPOUT, 3 * unexplained * edges / n_rows))
+    def _match_restraint_to_noise(self, trainer: Trainer) -> None:
+        """Dropout and decay keep a regression from fitting noise, but blur a clean one. Its error tells which it is."""
+        problem, learning = trainer.problem, self.learning_for(trainer.problem)
+        crowding = self.edges / problem.X.shape[0]  # the more edges a row, the more the training error flatters
+        need = min(12 * crowding * ((1 + 2 * crowding) * trainer.error_on(problem.examples)) ** 2, 1)
+        if self.dropout is None:
+            learning = replace(learning, dropout=need * defaults.MOST_DROPOUT)
+        if self.optimizer is None and isinstance(adam := learning.optimizer, Adam):
+            learning = replace(learning, optimizer=replace(adam, weight_decay=math.sqrt(need) * adam.weight_decay))
+        trainer.learning = learning

@@ -10,7 +10,7 @@ import numpy as np
 from gapgraph.errors import FileError
 from gapgraph.files import PathLike
 from gapgraph.graph.gapfile import read_gap_parts, write_gap
-from gapgraph.graph.rows import is_sparse
+from gapgraph.graph.rows import Matrix, is_sparse
 from gapgraph.training.history import History, Stage
 from gapgraph.training.recipe import Method
 from gapgraph.training.trainer import Trainer
@@ -59,7 +59,8 @@ def _fingerprint(method: Method, trainer: Trainer) -> str:
     """Differs whenever the result would. A user's function counts by its name."""
     settings = re.sub(" at 0x[0-9a-fA-F]+", "", repr((method, trainer.learning, trainer.rng.bit_generator.state)))
     digest, edges = hashlib.sha256(f"{settings}{trainer.problem.encoding.to_json()}".encode()), trainer.network.edges
-    for matrix in (trainer.problem.X, trainer.problem.Y, *(trainer.validation or ()), *edges.columns().values()):
+    matrices: list[Matrix] = [*trainer.problem.examples, *(trainer.validation or ()), *edges.columns().values()]
+    for matrix in matrices:
         for array in (matrix.data, matrix.indices, matrix.indptr) if is_sparse(matrix) else (matrix,):
             digest.update(np.ascontiguousarray(array).ravel().data)
     return digest.hexdigest()

@@ -16,8 +16,11 @@ def prune_plainly(trainer: Trainer, edges: int, score: Score | str) -> None:
     trainer.keep_edges(highest(scores_of(trainer, score), edges))
 
 
-def prune_soundly(trainer: Trainer, edges: int, score: Score | str) -> None:
-    """Keep the outputs' biases, a path to each output that has examples, and then the best edges that are not dead."""
+def prune_soundly(trainer: Trainer, edges: int, score: Score | str, budget: int) -> None:
+    """Keep the outputs' biases, a path to each output that has examples, and then the best edges that are not dead.
+
+    If the final `budget` is too tight for a path each, the paths share the units with the most outgoing edges.
+    """
     net, scores = trainer.network, scores_of(trainer, score)
     is_input, is_output = _mask(net, net.inputs), _mask(net, net.outputs)
     walk = net.edge_start, net.target_index, net.order
@@ -25,7 +28,7 @@ def prune_soundly(trainer: Trainer, edges: int, score: Score | str) -> None:
     wanted = _mask(net, net.outputs[trainer.problem.has_examples])
     lifelines = _lifelines(*walk, scores, is_input, wanted)
     output_biases = from_bias & is_output[net.target_index]
-    if len(lifelines) + np.count_nonzero(output_biases) > edges:  # so the paths must share their units
+    if max(len(lifelines), 2 * int(wanted.sum())) + output_biases.sum() > budget:
         fan_out = np.where(is_input, np.inf, np.diff(net.edge_start)).astype(np.float32)
         lifelines = _lifelines(*walk, fan_out[net.source_index], is_input, wanted)
     scores[lifelines], scores[output_biases] = 2e37, 3e37

@@ -10,7 +10,7 @@ from gapgraph.training.problem import Problem
 
 MOST_DROPOUT = 0.25
 _MANY_ROWS = 20_000
-_MOST_WORK = 1.5e12  # rows times edges, summed over the epochs: some minutes
+_MOST_WORK = 8e11  # rows times edges, summed over the epochs: some minutes
 _EDGES_AN_OUTPUT = 5  # what an output's loss costs, in edges
 
 

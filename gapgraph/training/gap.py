@@ -96,4 +96,4 @@ class GAP(Budgeted):
     def _cut(self, trainer: Trainer, spared: float = 0) -> None:
         """Prune all but a share of the edges that are over the budget."""
         excess = max(trainer.network.n_edges - self.edges, 0)
-        prune_soundly(trainer, self.edges + int(excess * spared), self.score)
+        prune_soundly(trainer, self.edges + int(excess * spared), self.score, self.edges)

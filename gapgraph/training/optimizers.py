@@ -22,8 +22,9 @@ class Adam:
     square_decay: float = 0.999
 
     def rule(self, pace: float) -> Rule:
-        decays = (check_range(name, getattr(self, name), 0, 0.999999) for name in ("mean_decay", "square_decay"))
-        return Rule(updates.ADAM, _rate(self.rate) * pace, *decays, check_range("weight_decay", self.weight_decay, 0))
+        mean, square = (check_range(name, getattr(self, name), 0, 0.999999) for name in ("mean_decay", "square_decay"))
+        decay = check_range("weight_decay", self.weight_decay, 0)
+        return Rule(updates.ADAM, _rate(self.rate) * pace, mean, square, decay)
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ class PaperGAP:
 
     def recipe(self, problem: Problem, rng: np.random.Generator) -> Recipe:
         k = self.k or BEST_K[self.limit]
-        limit = {"exponential": ExponentialLimit(k), "decay": SquareDecay(k)}.get(self.limit)
+        limit = ExponentialLimit(k) if self.limit == "exponential" else SquareDecay(k) if self.limit == "decay" else None
         learn = Plateau() if limit else Plateau(patience=1, share=0, amount=k, least=4)
         # The paper gives no range for new weights, nor RPROP's steps; these are fitted to its table.
         spread = 2.0 if limit else 0.5
@@ -69,7 +69,7 @@ class PaperGAP:
             trainer.network = trainer.network.add_units(1, trainer.rng, activation="bipolar", spread=spread)
 
         n_growing = self.units * (_MOST_STAGES_A_UNIT if self.recycle else 1) - 1
-        stages = [[learn], *[[*cut, add_unit, learn]] * n_growing, [*cut, learn]]
+        stages: list[list[Action]] = [[learn], *[[*cut, add_unit, learn]] * n_growing, [*cut, learn]]
         learning = Learning("squared", RPROP(), problem.X.shape[0], limit=limit)
         return Recipe(net, learning, stages, to_budget, self._is_grown)
 

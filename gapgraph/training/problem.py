@@ -79,11 +79,11 @@ def new_problem(X: Rows, y: Any, task: str | None, scaled: bool = True) -> Probl
     matrix, Y = _checked(as_matrix(X if columns is None else encode_table(X, columns)), target_matrix(y, classes))
     check_targets(Y, task)
     shift, scale = scaling.input_scaling(matrix) if scaled else (None, None)
-    target_scaling = scaling.target_scaling(Y) if scaled and task == "regress" else (None, None)
+    target_shift, target_scale = scaling.target_scaling(Y) if scaled and task == "regress" else (None, None)
     target_names = [*map(str, y.columns)] if is_frame(y) else [str(y.name)] if getattr(y, "name", None) else None
     target = target_names[0] if target_names and len(target_names) == 1 else None
     shape = np.shape(X)[1:] if np.ndim(X) > 2 else None
-    encoding = Encoding(shift, scale, *target_scaling, columns, task, classes, target, shape)
+    encoding = Encoding(shift, scale, target_shift, target_scale, columns, task, classes, target, shape)
     input_names = None if columns is None else [name for column in columns for name in column.unit_names]
     return Problem(matrix, Y, encoding, input_names, target_names if classes is None else [*map(str, classes)])
 

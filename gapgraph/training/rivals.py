@@ -90,5 +90,6 @@ class GradualPruning(_Layered):
 
     def _prune(self, trainer: Trainer, dense: int, done: float) -> None:
         # The excess shrinks by a factor each time, not by an amount, so most epochs are cheap ones.
-        prune_soundly(trainer, round(self.edges * max(dense / self.edges, 1) ** ((1 - done) ** 2)), self.score)
+        edges = round(self.edges * max(dense / self.edges, 1) ** ((1 - done) ** 2))
+        prune_soundly(trainer, edges, self.score, self.edges)
         remove_dead_units(trainer)

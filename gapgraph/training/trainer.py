@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -41,12 +42,7 @@ class Trainer:
         self.problem, self.validation, self.learning, self.rng = problem, validation, learning, rng
         self.error = math.nan  # on the training rows, as they were last seen
         self._threads, self._tally = threads, _Tally()
-        self.set_dropout(learning.dropout)
         self.restore(net, _fresh_state(net.edges.weight))
-
-    def set_dropout(self, share: float) -> None:
-        ranks = np.random.default_rng(0).permutation(NOISE + WIDEST if share else 0)
-        self._noise = (ranks >= share * len(ranks)) / np.float32(1 - share)
 
     def restore(self, net: Network, state: np.ndarray) -> None:
         """Go on from this network, with a column of the optimiser's state for each edge."""
@@ -81,12 +77,12 @@ class Trainer:
         """Go through the rows in a fresh order each epoch, with the learning rate multiplied by `pace`."""
         binding, n_rows, limit = self._binding, self.problem.X.shape[0], self.learning.limit
         batch_size, rule = min(self.learning.batch_size, n_rows), self.learning.optimizer.rule(pace)
-        lesson = binding.lesson._replace(noise=self._noise)
+        lesson = binding.lesson._replace(noise=_dropout_factors(self.learning.dropout))
         self._tally.peak_edges = max(self._tally.peak_edges, binding.structure.n_edges)
         for done in range(math.ceil(epochs)):
             n_batches = max(round(min(epochs - done, 1) * math.ceil(n_rows / batch_size)), 1)
             order = self.rng.permutation(n_rows)[: n_batches * batch_size] if batch_size < n_rows else np.arange(n_rows)
-            salt = int(self.rng.integers(2**62)) if len(self._noise) else 0
+            salt = int(self.rng.integers(2**62)) if len(lesson.noise) else 0
             loss, products = binding.run(lesson, order, LEARN, rule, salt)
             self.error = self._as_error(loss, len(order))
             if limit is not None:
@@ -128,3 +124,10 @@ def _fresh_state(weights: np.ndarray) -> np.ndarray:
     state = np.zeros((updates.STATE_ROWS, len(weights)), np.float32)
     state[updates.BIRTH] = weights
     return state
+
+
+@lru_cache(maxsize=1)
+def _dropout_factors(share: float) -> np.ndarray:
+    """Zeros for that share, and else what keeps the mean at 1; empty for no dropout."""
+    ranks = np.random.default_rng(0).permutation(NOISE + WIDEST if share else 0)
+    return (ranks >= share * len(ranks)) / np.float32(1 - share)

@@ -14,6 +14,7 @@ from gapgraph.training.sample import places_among
 from gapgraph.training.trainer import Trainer
 
 _NEIGHBOURS = 30
+_RARE = 0.003  # added to how often a label occurs, so that a few rows do not prove too much
 
 
 def add_to_layers(trainer: Trainer, counts: Sequence[int], room: int, activation: str) -> None:
@@ -39,47 +40,55 @@ def add_to_cascade(trainer: Trainer, count: int, room: int, activation: str) -> 
 
 
 def _connections(trainer: Trainer, new: np.ndarray, sources: np.ndarray, targets: np.ndarray, each: int) -> Edges:
-    """A bias for each new unit, and edges from the sources and to the targets: `each` in all, at most."""
+    """A bias for each new unit, and edges from the sources and to the targets: `each` in all, at most.
+
+    Random edges among very many sparse columns would hardly ever get a gradient. So where not all fit, or labels
+    have few examples, a unit starts as a detector of one neighbourhood of rows, and votes for their labels.
+    """
     net, problem, rng = trainer.network, trainer.problem, trainer.rng
     sizes = np.array([len(sources), len(targets)])
     fan_in, fan_out = share_out(max(each - 1, 2), np.sqrt(sizes), sizes).tolist()
-    source, target = np.tile(sources[:fan_in], (len(new), 1)), np.tile(targets[:fan_out], (len(new), 1))
-    if fan_in + fan_out < sizes.sum():
-        near = [_neighbourhood(problem.X, rng) for _ in new]
-        source = _sampled(sources, fan_in, net.inputs, problem.X, problem.input_usage, near, rng)
-        target = _sampled(targets, fan_out, net.outputs, problem.Y, problem.output_usage, near, rng)
-    # Incoming weights give each sum a spread of about 1; outgoing ones are small, so the outputs move little.
-    column, is_input = places_among(net.inputs, source)
-    active = np.where(is_input, problem.input_usage[column], 1).sum(axis=1, keepdims=True)
-    incoming = rng.uniform(-1, 1, source.shape) * np.sqrt(3 / np.maximum(active, 1))
-    outgoing = rng.uniform(-0.1, 0.1, target.shape) / np.sqrt(len(new))
-    return Edges(
-        np.concatenate([source.ravel(), new.repeat(fan_out), np.full(len(new), net.bias)]),
-        np.concatenate([new.repeat(fan_in), target.ravel(), new]),
-        np.concatenate([incoming.ravel(), outgoing.ravel(), rng.uniform(-1, 1, len(new)) / np.sqrt(max(fan_in, 1))]),
-    )
+    reads, feeds = _Side(sources, net.inputs, problem.input_usage), _Side(targets, net.outputs, problem.output_usage)
+    has_few_examples = problem.output_usage.sum() * problem.X.shape[0] < _NEIGHBOURS * problem.has_examples.sum()
+    is_seeded = is_sparse(problem.X) and (fan_in + fan_out < sizes.sum() or has_few_examples)
+    parts = []
+    for unit in new:
+        near = _neighbourhood(problem.X, rng) if is_seeded else None
+        source, usual, local = reads.choose(fan_in, problem.X, near, rng)
+        # Incoming weights give the sum a spread of about 1; outgoing ones are small, so the outputs move little.
+        incoming = rng.uniform(-1, 1, fan_in) * np.sqrt(3 / max(usual.sum(), 1))
+        bias = rng.uniform(-1, 1) / np.sqrt(max(fan_in, 1))
+        if (distinct := (local - usual) @ (local - usual)) > 0:  # the sum is then 0 for a usual row, 1 for a neighbour
+            incoming = (local - usual) / distinct
+            bias = -incoming @ usual
+        target, usual, local = feeds.choose(fan_out, problem.Y, near, rng)
+        lift = np.log((local + _RARE) / (usual + _RARE))  # 0 unless the unit has a neighbourhood
+        outgoing = rng.uniform(-0.1, 0.1, fan_out) / np.sqrt(len(new)) + lift
+        ends = np.r_[source, net.bias, np.full(fan_out, unit)], np.r_[np.full(fan_in + 1, unit), target]
+        parts.append((*ends, np.r_[incoming, bias, outgoing]))
+    return Edges(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _neighbourhood(X: Matrix, rng: np.random.Generator) -> np.ndarray:
-    """A random row, and if rows are sparse those that share most with it."""
-    seed = rng.integers(X.shape[0], size=1)
-    return np.flatnonzero(highest(X @ X[seed].toarray()[0], _NEIGHBOURS)) if is_sparse(X) else seed
+    """A random sparse row, and those that share most with it."""
+    return np.flatnonzero(highest(X @ X[rng.integers(X.shape[0], size=1)].toarray()[0], _NEIGHBOURS))
 
 
-def _sampled(
-    units: np.ndarray,
-    fan: int,
-    ends: np.ndarray,
-    cells: Matrix,
-    usage: np.ndarray,
-    near: list[np.ndarray],
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """For each neighbourhood, `fan` of the units. Where `ends` are sparse columns, those it uses are the likeliest."""
-    chosen, odds = np.empty((len(near), fan), units.dtype), np.ones(len(units))
-    column, is_end = places_among(ends, units)
-    for number, rows in enumerate(near):
-        if is_sparse(cells):
-            odds = np.where(is_end, (usage + np.bincount(cells[rows].indices, minlength=len(ends)))[column], 1)
-        chosen[number] = units[highest(odds / rng.standard_exponential(len(units)), fan)]
-    return chosen
+class _Side:
+    """The units that a new one may read, or feed. Those among the `ends` stand for columns of the data."""
+
+    def __init__(self, units: np.ndarray, ends: np.ndarray, usage: np.ndarray) -> None:
+        self._units, (self._column, self._is_end) = units, places_among(ends, units)
+        self._usual = np.where(self._is_end, usage[self._column], 1)
+
+    def choose(
+        self, count: int, cells: Matrix, near: np.ndarray | None, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Some of them, favouring those that the `near` rows use; and how often all rows, and those, use each."""
+        local = self._usual
+        if near is not None and is_sparse(cells):
+            counts = np.bincount(cells[near].indices, minlength=cells.shape[1])
+            local = np.where(self._is_end, counts[self._column] / len(near), 1)
+        odds = self._usual + _NEIGHBOURS * local
+        chosen = highest(odds / rng.standard_exponential(len(odds)), count) if count < len(odds) else slice(None)
+        return self._units[chosen], self._usual[chosen], local[chosen]

@@ -1,0 +1,32 @@
+"""The code in the README, the docs and the examples runs."""
+
+import os
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_code_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
+    text = page.read_text(encoding="utf-8")
+    links = re.findall(r'(?:\]\(|src=")(?!https?:|#)([^)#"]+)', re.sub(r"```.*?```", "", text, flags=re.DOTALL))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+    monkeypatch.chdir(tmp_path)
+    Path("page.py").write_text("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)), "utf-8")
+    runpy.run_path("page.py", run_name="__main__")
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
+def test_an_example_runs_at_a_small_size(example, tmp_path, monkeypatch, request, capsys):
+    needs_data = '"--data"' in example.read_text(encoding="utf-8")
+    data = ["--data", os.fspath(request.getfixturevalue("public_data"))] if needs_data else []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [example.name, "--small", *data])
+    runpy.run_path(os.fspath(example), run_name="__main__")
+    assert capsys.readouterr().out

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gapgraph.engine.compile import inlined_part, part
+from gapgraph.engine.compile import Single, inlined_part, part
 from gapgraph.engine.forward import loose_input
 from gapgraph.engine.lanes import NATIVE, count_nonzero, load, splat, store, total, totals
 from gapgraph.engine.plan import BIAS, Columns, Plan
@@ -65,7 +65,7 @@ def _back_through(
 @inlined_part
 def _back_in_one_row(
     plan: Plan, first: int, stop: int, value: float, deltas: np.ndarray, width: int, gradient: np.ndarray
-) -> float:
+) -> Single:
     error = np.float32(0)
     for edge in range(np.uint64(first), np.uint64(stop)):
         delta = deltas[plan.target[edge] * np.uint64(width)]

@@ -1,5 +1,6 @@
 """A network too full to gain from sparsity goes through BLAS: each step is a dense block on a very wide tile."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from gapgraph.engine.tiles import PACK, Cells, carve, load_rows, tile_memory, ti
 _PRODUCTS_A_CYCLE = 1.75 * NATIVE
 _TOO_SMALL_FOR_THREADS = 400_000  # products; BLAS runs such a job on one thread, whatever it is told
 _MOST_CELLS, _MOST_ROWS = 2**23, 1100  # of a tile
+_CORES = os.cpu_count() or 1  # BLAS keeps every thread that it starts, and more than these only spin
 _setting_threads = threading.Lock()
 
 
@@ -44,6 +46,8 @@ def _what_a_block_shares(step: np.void) -> tuple[Any, ...]:
 
 
 class Blocks:
+    """The weights as one matrix for each run of like steps, over all the slots from its first source to its last."""
+
     def __init__(self, plan: Plan) -> None:
         self._n_slots, self._n_cells, self._blocks = len(plan.unit), count_cells(plan), []
         cells = np.full(self._n_cells, 0, np.float32)  # one array, which NumPy can put on huge pages
@@ -62,12 +66,13 @@ class Blocks:
             self._blocks.append((weights, sources, targets, (targets.start, biases, *activation)))
 
     def run(self, inputs: Columns, X: Cells, readout: Readout, out: np.ndarray, threads: int) -> float:
-        """Fill `out`. Gives NaN if an input is not finite, else 0."""
+        """Fill `out`. Gives NaN if an input or a result is not finite, else 0."""
         if len(out) * self._n_cells < _TOO_SMALL_FOR_THREADS:
             return self._run(inputs, X, readout, out)
-        with _blas_threads(threads):
+        with _blas_threads(min(threads, _CORES)):
             return self._run(inputs, X, readout, out)
 
+    @np.errstate(all="ignore")  # the alarm tells
     def _run(self, inputs: Columns, X: Cells, readout: Readout, out: np.ndarray) -> float:
         n_tiles = len(out) // min(_MOST_ROWS, _MOST_CELLS // self._n_slots + 1) + 1
         width, order, alarm = _width_for(-(-len(out) // n_tiles)), np.arange(len(out)), 0.0
@@ -81,7 +86,7 @@ class Blocks:
             for weights, sources, targets, ending in self._blocks:
                 np.dot(weights, values[sources], values[targets])
                 _finish(memory, width, *ending)
-            _unload(readout, self._n_slots, memory, sizes, width, out[first : first + width])
+            alarm += _unload(readout, self._n_slots, memory, sizes, width, out[first : first + width])
         return alarm
 
 
@@ -95,6 +100,7 @@ def _load(X: Cells, rows: np.ndarray, inputs: Columns, memory: np.ndarray, sizes
 def _finish(
     values: np.ndarray, width: int, slot: int, biases: np.ndarray, kind: int, parameter: float, threshold: float
 ) -> None:
+    """Add the biases to a block's sums, and activate them: unit by unit, or for a single row all at once."""
     at_once = len(biases) if width == 1 else 1
     for unit in range(0, len(biases), at_once):
         first = (slot + unit) * width
@@ -107,8 +113,8 @@ def _finish(
 @kernel
 def _unload(
     readout: Readout, n_slots: int, memory: np.ndarray, sizes: tuple[int, int], width: int, out: np.ndarray
-) -> None:
-    read_out(readout, n_slots, carve(memory, sizes, 1), width, out)
+) -> float:
+    return read_out(readout, n_slots, carve(memory, sizes, 1), width, out)
 
 
 @cache

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+Single = Any  # a float32 that a part gives, which to a type checker is no float
+
 # Not fastmath=True, which assumes that no NaN exists and so removes the checks for one.
 _NUMERIC = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "_nrt": False}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -24,7 +26,7 @@ def _engine_version() -> str:
     return f"{zlib.crc32(sources, _CHECKING):08x}"
 
 
-def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
     import numba
 
     function.__qualname__ += f"_{_engine_version()}"

@@ -10,11 +10,11 @@ from functools import partial
 import numpy as np
 
 from gapgraph.engine.activations import ACTIVATIONS
-from gapgraph.engine.compile import inlined_part, part
+from gapgraph.engine.compile import Single, inlined_part, part
 from gapgraph.engine.lanes import Lanes, load, splat, store, width_of
 from gapgraph.engine.plan import BIAS, SPARE, Columns, Plan
 from gapgraph.engine.terms import Term, switched, vectorised
-from gapgraph.engine.tiles import PACK, Cells, Tile, encoded, fill, load_rows
+from gapgraph.engine.tiles import PACK, Cells, Tile, alarm_for, encoded, fill, load_rows
 
 _RELU = list(ACTIVATIONS).index("relu")
 NOISE = 4096  # dropout reads its factors from a table of this length, plus one tile's width
@@ -45,7 +45,7 @@ def forward(
     alarm = load_rows(X, rows, inputs, values, tile.stage, width)
     fill(values, BIAS * width, (BIAS + 1) * width, 1)
     for slot in range(BIAS + 1, n_given if len(noise) else 0):
-        run, factors = values[slot * width :], noise[noise_place(salt, plan.unit[slot]) :]
+        run, factors = values[slot * width :], noise[_noise_place(salt, plan.unit[slot]) :]
         for lane in range(width):
             run[lane] *= factors[lane]
     one_by_one = width == 1 and _count_active_edges(plan, values, n_given) <= plan.most_spread
@@ -54,7 +54,7 @@ def forward(
     for lane in range(len(rows) if len(X.row_start) else 0):
         for at in range(X.row_start[rows[lane]], X.row_start[rows[lane] + 1]):
             unit, value = loose_input(plan, inputs, X, at, noise, salt, lane)
-            alarm += value * np.float32(0)
+            alarm += alarm_for(value)
             if value:
                 _spread(plan, unit, value, values[lane:], width)
     spread_to = BIAS
@@ -89,7 +89,8 @@ def _count_active_edges(plan: Plan, values: np.ndarray, n_given: int) -> int:
 
 
 @part
-def noise_place(salt: int, unit: int) -> int:
+def _noise_place(salt: int, unit: int) -> np.int64:
+    """Where a unit's factors start in the table: a hash, so that the backward pass finds the same ones."""
     mixed = np.uint64(salt + unit) * np.uint64(0x9E3779B97F4A7C15)
     return np.int64((mixed ^ mixed >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)) % NOISE
 
@@ -97,13 +98,13 @@ def noise_place(salt: int, unit: int) -> int:
 @part
 def loose_input(
     plan: Plan, inputs: Columns, X: Cells, at: int, noise: np.ndarray, salt: int, lane: int
-) -> tuple[int, float]:
+) -> tuple[np.int64, Single]:
     """The unit and the value of a sparse row's cell. The value is 0 if a slot already holds it."""
     column = np.uint32(X.column[np.uint64(at)])
     unit, value = np.int64(plan.input_unit[column]), encoded(X, at, inputs, column)
     if len(inputs.slotted) and inputs.slot[column] != SPARE:
         return unit, np.float32(0)
-    return unit, value * noise[noise_place(salt, unit) + lane] if len(noise) else value
+    return unit, value * noise[_noise_place(salt, unit) + lane] if len(noise) else value
 
 
 @part

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gapgraph.engine.backward import backward
-from gapgraph.engine.compile import kernel
+from gapgraph.engine.compile import kernel, part
 from gapgraph.engine.forward import forward
 from gapgraph.engine.losses import score
 from gapgraph.engine.plan import BIAS, WIDEST, Columns, Plan
@@ -54,6 +54,8 @@ def learn(
     X, inputs, noise, n_edges = lesson.X, lesson.inputs, lesson.noise, len(plan.weight)
     # Biases do not decay, which would raise a rare label's chance towards a half. They are the middle of three runs.
     ends = 0, plan.start[plan.unit[BIAS]], plan.start[plan.unit[BIAS] + 1], n_edges
+    own_first, own_stop = _share(n_edges, thread, threads)
+    first_pulled, stop_pulled = _share(len(plan.pull_edge) if width > 1 else 0, thread, threads)  # one row spreads
     loss, products = 0.0, 0
     for batch_start in range(0, len(order), batch_size):
         batch = order[batch_start : batch_start + batch_size]
@@ -71,14 +73,15 @@ def learn(
         if not meet(meeting, threads):
             break
         for run in range(3):
-            first, stop = (
-                max(ends[run], n_edges * thread // threads),
-                min(ends[run + 1], n_edges * (thread + 1) // threads),
-            )
+            first, stop = max(ends[run], own_first), min(ends[run + 1], own_stop)
             update(rule, crew.gradients, len(batch), plan.weight, state, first, max(first, stop), run != 1)
         meet(meeting, threads)
-        n_pulled = len(plan.pull_edge) if width > 1 else 0
-        for at in range(np.uint64(n_pulled * thread // threads), np.uint64(n_pulled * (thread + 1) // threads)):
+        for at in range(np.uint64(first_pulled), np.uint64(stop_pulled)):
             plan.pull_weight[at] = plan.weight[plan.pull_edge[at]]
         meet(meeting, threads)
     return loss, products
+
+
+@part
+def _share(count: int, thread: int, threads: int) -> tuple[int, int]:
+    return count * thread // threads, count * (thread + 1) // threads

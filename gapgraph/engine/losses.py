@@ -17,7 +17,7 @@ def _squared(value: Term, wanted: Term) -> tuple[Term, Term]:
 
 
 def _softmax(probability: Term, wanted: Term) -> tuple[Term, Term]:
-    """Cross-entropy, with its derivative taken through the softmax."""
+    """Cross-entropy, with its derivative taken through the softmax. The value stops at about 50 a row."""
     return -wanted * probability.at_least(1e-22).log(), probability - wanted
 
 

@@ -8,7 +8,7 @@ from gapgraph.engine.compile import kernel, part
 from gapgraph.engine.forward import forward, softmax
 from gapgraph.engine.plan import Columns, Plan
 from gapgraph.engine.threads import fetch_and_add
-from gapgraph.engine.tiles import Cells, Tile, carve, unload_rows
+from gapgraph.engine.tiles import Cells, Tile, carve, fill, unload_rows
 
 
 class Readout(NamedTuple):
@@ -32,22 +32,24 @@ def predict(
     thread: int,
     taken: np.ndarray,
 ) -> float:
-    """Fill the rows of `out` that no other thread takes first. Gives NaN if an input is not finite, else 0."""
+    """Fill the rows of `out` that no other thread takes first. Gives NaN if a number is not finite, else 0."""
     tile, alarm = carve(memory[thread], sizes, 1 + readout.slopes), 0.0
+    if readout.slopes:
+        fill(tile.slopes, 0, plan.steps[0].first * width, 1)  # of the bias and the inputs
     first = fetch_and_add(taken, 0, width)
     while first < len(out):
         rows = order[first : first + width]
         alarm += forward(plan, inputs, X, rows, tile.live[:0], 0, tile, width)
-        read_out(readout, len(plan.unit), tile, width, out[first : first + width])
+        alarm += read_out(readout, len(plan.unit), tile, width, out[first : first + width])
         first = fetch_and_add(taken, 0, width)
     return alarm
 
 
 @part
-def read_out(readout: Readout, n_slots: int, tile: Tile, width: int, out: np.ndarray) -> None:
+def read_out(readout: Readout, n_slots: int, tile: Tile, width: int, out: np.ndarray) -> float:
     if readout.n_softmax:
         softmax(tile.values, (n_slots - readout.n_softmax) * width, n_slots * width, width)
-    unload_rows(tile.slopes if readout.slopes else tile.values, readout.slots, tile.stage, width, out)
+    return unload_rows(tile.slopes if readout.slopes else tile.values, readout.slots, tile.stage, width, out)
 
 
 @kernel

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gapgraph.engine.blocks import Blocks, blas_cycles, count_cells
-from gapgraph.engine.plan import BIAS, Graph, Plan, columns, for_single_rows, make_plan
+from gapgraph.engine.plan import BIAS, Plan, columns
+from gapgraph.engine.planning import Graph, for_single_rows, make_plan
 from gapgraph.engine.predicting import Readout, predict
 from gapgraph.engine.threads import in_threads, scratch
 from gapgraph.engine.tiles import cells_of, tile_memory, tile_sizes
@@ -74,7 +75,7 @@ class Program:
         return float((values != 0).mean(axis=0) @ np.diff(self.plan.start)[units]) / self._n_pulled
 
     def run(self, X: Any, readout: Readout, threads: int) -> tuple[np.ndarray, bool]:
-        """The slots that are read out, as (rows, columns), and whether all of X was finite."""
+        """The slots that are read out, as (rows, columns), and whether they and all of X were finite."""
         n_rows, width, cycles, is_blas_quicker = self.choose(X, X.shape[0])
         out = np.empty((n_rows, readout.n_columns), np.float32)
         if is_blas_quicker and not (self.plan.spreads or readout.slopes):

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gapgraph.engine.compile import part
+from gapgraph.engine.compile import Single, inlined_part, part
 from gapgraph.engine.lanes import BLOCK, splat, store, transpose
 from gapgraph.engine.plan import WIDEST, Columns
 
@@ -76,17 +76,29 @@ def fill(plane: np.ndarray, first: int, stop: int, number: float) -> None:
         at += 1
 
 
+@inlined_part
+def alarm_for(value: float) -> Single:
+    """NaN if the value is not finite, else 0. A sum of these checks many numbers without a branch."""
+    return value * np.float32(0)
+
+
 @part
-def encoded(cells: Cells, at: int, columns: Columns, column: int) -> float:
+def encoded(cells: Cells, at: int, columns: Columns, column: int) -> Single:
     """One stored cell, as its unit takes it."""
     cell = cells.double[np.uint64(at)] if len(cells.double) else cells.single[np.uint64(at)]
-    return np.float32(cell if columns.plain else (cell - columns.shift[column]) * columns.factor[column])
+    return np.float32(cell) if columns.plain else _scaled(cell, columns, column)
+
+
+@inlined_part
+def _scaled(cell: np.float64, columns: Columns, column: np.uint64) -> Single:
+    """Rounded to float32 last, or a large shift would leave nothing of the cell."""
+    return np.float32((cell - columns.shift[column]) * columns.factor[column])
 
 
 @part
 def load_rows(
     cells: Cells, rows: np.ndarray, columns: Columns, plane: np.ndarray, stage: np.ndarray, width: int
-) -> float:
+) -> Single:
     """Put one row in each lane. Gives NaN if a number is not finite, else 0.
 
     Lanes without a row hold finite numbers. The rows of a matrix that is stored by columns must be consecutive.
@@ -95,12 +107,12 @@ def load_rows(
     if len(cells.row_start):
         for column in columns.slotted:
             at = columns.slot[column] * width
-            fill(plane, at, at + width, -columns.shift[column] * columns.factor[column])
+            fill(plane, at, at + width, _scaled(0.0, columns, column))
         for lane in range(len(rows) if len(columns.slotted) else 0):
             for at in range(cells.row_start[rows[lane]], cells.row_start[rows[lane] + 1]):
                 column = np.uint32(cells.column[at])
                 plane[columns.slot[column] * width + lane] = value = encoded(cells, at, columns, column)
-                alarm += value * np.float32(0)
+                alarm += alarm_for(value)
     elif cells.column_step != 1:
         for column in range(n_columns):
             at = columns.slot[column] * width
@@ -124,7 +136,7 @@ def load_rows(
 
 
 @part
-def _encode_run(cells: Cells, at: int, columns: Columns, column: int, run: np.ndarray) -> float:
+def _encode_run(cells: Cells, at: int, columns: Columns, column: int, run: np.ndarray) -> Single:
     """Encode neighbouring cells of one column, or with column -1 a whole row."""
     if len(cells.double):
         return _encode_numbers(cells.double[at : at + len(run)], columns, column, run)
@@ -132,28 +144,28 @@ def _encode_run(cells: Cells, at: int, columns: Columns, column: int, run: np.nd
 
 
 @part
-def _encode_numbers(numbers: np.ndarray, columns: Columns, column: int, run: np.ndarray) -> float:
+def _encode_numbers(numbers: np.ndarray, columns: Columns, column: int, run: np.ndarray) -> Single:
     alarm = np.float32(0)
     if columns.plain:
         for at in range(len(run)):
             run[at] = value = np.float32(numbers[at])
-            alarm += value * np.float32(0)
+            alarm += alarm_for(value)
     else:
         for at in range(len(run)):
-            own = np.uint64(at if column < 0 else column)
-            run[at] = value = np.float32((numbers[at] - columns.shift[own]) * columns.factor[own])
-            alarm += value * np.float32(0)
+            run[at] = value = _scaled(numbers[at], columns, np.uint64(at if column < 0 else column))
+            alarm += alarm_for(value)
     return alarm
 
 
 @part
-def unload_rows(plane: np.ndarray, slots: np.ndarray, stage: np.ndarray, width: int, out: np.ndarray) -> None:
-    """Write the slots' lanes to the rows of `out`. The slots are padded to whole blocks."""
-    n_rows, n_columns = out.shape
+def unload_rows(plane: np.ndarray, slots: np.ndarray, stage: np.ndarray, width: int, out: np.ndarray) -> Single:
+    """Write the slots' lanes to the rows of `out`. Gives NaN if a number is not finite, else 0."""
+    (n_rows, n_columns), alarm = out.shape, np.float32(0)
     if width == 1:
         for column in range(n_columns):
-            out[0, column] = plane[np.uint64(slots[column])]
-        return
+            out[0, column] = value = plane[np.uint64(slots[column])]
+            alarm += alarm_for(value)
+        return alarm
     pitch = len(stage) // BLOCK
     for lane in range(0, n_rows, BLOCK):
         for column in range(0, n_columns, BLOCK):
@@ -161,7 +173,9 @@ def unload_rows(plane: np.ndarray, slots: np.ndarray, stage: np.ndarray, width: 
         for number in range(min(BLOCK, n_rows - lane)):
             row, staged = out[lane + number], stage[number * pitch :]
             for column in range(n_columns):
-                row[column] = staged[column]
+                row[column] = value = staged[column]
+                alarm += alarm_for(value)
+    return alarm
 
 
 @part

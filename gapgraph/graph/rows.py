@@ -43,7 +43,7 @@ def as_matrix(X: Rows, what: str = "X") -> Matrix:
             raise TypeError(f"it holds {'masked' if np.ma.is_masked(X) else array.dtype} values")
         if array.dtype != np.float32 and array.dtype != np.float64:
             array = array.astype(np.float32 if array.dtype.kind in "biuf" and array.itemsize <= 2 else np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:  # the last: a tensor with gradients
         raise DataError(f"{what} must be rows of real numbers, all of one length: {error}") from error
     if array.ndim == 0:
         raise DataError(f"{what} must be rows of numbers, not {X!r}")
@@ -60,6 +60,8 @@ def _as_csr(X: Any, what: str) -> Matrix:
     matrix = scipy.sparse.csr_array(X.reshape(1, -1) if X.ndim == 1 else X)
     try:
         matrix.check_format()  # the kernels trust its indices
+        if not matrix.nnz and matrix.indptr.any():  # which SciPy lets through
+            raise ValueError("indptr must be a non-decreasing sequence")
     except ValueError as error:
         raise DataError(f"{what} is not a valid sparse matrix: {error}") from error
     if matrix.dtype != np.float32 and matrix.dtype != np.float64:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
 from gapgraph.engine import topology
-from gapgraph.engine.plan import WIDEST, Graph
+from gapgraph.engine.plan import WIDEST
+from gapgraph.engine.planning import Graph
 from gapgraph.engine.predicting import Readout, top_columns
 from gapgraph.engine.program import Program
 from gapgraph.engine.threads import default_threads
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from gapgraph.graph.network import Network
 
 COMMON = 0.06  # a sparse column that is non-zero more often than this is quicker in lanes than cell by cell
+_KEPT_PROGRAMS = 4
 _TOP_CELLS = 2**22  # outputs that `predict_top` holds at once, unless a tile for each thread is more
 
 
@@ -37,7 +39,7 @@ def count_threads(threads: int | None) -> int:
 
 
 class Runner:
-    """Keeps the plans that a network has needed so far."""
+    """Keeps the last few plans that a network has needed."""
 
     def __init__(self, net: Network) -> None:
         self._graph, self._encoding, self._order = graph_of(net), net.encoding, net.order
@@ -45,18 +47,21 @@ class Runner:
         self._programs: dict[tuple[bool, bytes], tuple[Program, Readout]] = {}
 
     def predict(self, X: Rows, threads: int | None) -> np.ndarray:
-        return self._predict(self._matrix(X), count_threads(threads))
+        X = self._matrix(X)
+        outputs = self._outputs(X, count_threads(threads))
+        return _refuse(X) if outputs is None else outputs
 
     def predict_top(self, X: Rows, k: int, threads: int | None) -> tuple[np.ndarray, np.ndarray]:
         X, threads, n_outputs = self._matrix(X), count_threads(threads), len(self._graph.outputs)
         if check_count("k", k) > n_outputs:
             raise SettingError(f"k can be at most the number of outputs, {n_outputs}; not {k}")
-        check_finite(X)
         best, values = np.empty((X.shape[0], k), np.int64), np.empty((X.shape[0], k), np.float32)
         at_once = max(1, _TOP_CELLS // (n_outputs * WIDEST * threads)) * WIDEST * threads
         for first in range(0, X.shape[0], at_once):
             rows = slice(first, first + at_once)
-            outputs = self._predict(np.ascontiguousarray(X[rows]) if isinstance(X, np.ndarray) else X[rows], threads)
+            outputs = self._outputs(np.ascontiguousarray(X[rows]) if isinstance(X, np.ndarray) else X[rows], threads)
+            if outputs is None:
+                _refuse(X)
             top_columns(outputs, best[rows])
             values[rows] = np.take_along_axis(outputs, best[rows], axis=1)
         ranks = np.lexsort((best, -values))
@@ -66,23 +71,20 @@ class Runner:
         X = self._matrix(X)
         program, readout = self._program(X, units)
         values, finite = program.run(X, readout._replace(slopes=slopes), count_threads(threads))
-        if not finite:
-            _refuse(X)
-        return values
+        return values if finite else _refuse(X)
 
     def slopes(self, X: Rows, units: np.ndarray, threads: int | None) -> np.ndarray:
-        slopes = self.activations(X, units, threads, slopes=True)
-        slopes[:, np.isin(units, self._graph.inputs) | (units == self._graph.bias)] = 1
-        return slopes
+        return self.activations(X, units, threads, slopes=True)
 
     def _matrix(self, X: Rows) -> Matrix:
         return input_matrix(X, self._encoding, len(self._graph.inputs))
 
-    def _predict(self, X: Matrix, threads: int) -> np.ndarray:
+    def _outputs(self, X: Matrix, threads: int) -> np.ndarray | None:
+        """None if a number is not finite."""
         program, readout = self._program(X)
         out, finite = program.run(X, readout, threads)
         if not finite:
-            _refuse(X)
+            return None
         if self._across == "log_softmax":
             out -= out.max(axis=1, keepdims=True)
             out -= np.log(np.exp(out).sum(axis=1, keepdims=True))
@@ -93,27 +95,33 @@ class Runner:
         return out
 
     def _program(self, X: Matrix, units: np.ndarray | None = None) -> tuple[Program, Readout]:
-        """For the outputs, or else for these units. Only what they depend on is computed."""
+        """For the outputs, or else for these units."""
         loose = not isinstance(X, np.ndarray) and X.nnz < COMMON * X.shape[0] * X.shape[1]
         key = loose, b"outputs" if units is None else units.tobytes()
         if (found := self._programs.get(key)) is None:
-            graph, shift = self._graph, self._encoding.shift
-            wanted = np.zeros(len(graph.depth), bool)
-            wanted[graph.outputs if units is None else units] = True
-            slotted = topology.upstream(graph.start, graph.target, self._order, wanted)
-            if not (needed := slotted[graph.target]).all():
-                start = np.concatenate([[0], np.cumsum(needed)])[graph.start]
-                graph = graph._replace(start=start, target=graph.target[needed], weight=graph.weight[needed])
-            slotted[graph.outputs[0]] = slotted[graph.outputs[0]] or not slotted[graph.target].any()
-            if loose:  # a shifted input is not silent for a zero cell
-                slotted[graph.inputs] &= wanted[graph.inputs] | (False if shift is None else shift != 0)
-            program = Program(graph, slotted, shift, self._encoding.scale)
-            n_softmax = len(graph.outputs) * (units is None and self._across == "softmax")
-            found = program, program.readout(graph.outputs if units is None else units, n_softmax)
-            self._programs = dict(list(self._programs.items())[-3:]) | {key: found}
+            wanted = self._graph.outputs if units is None else units
+            program = self._new_program(wanted, loose)
+            n_softmax = len(wanted) if units is None and self._across == "softmax" else 0
+            found = program, program.readout(wanted, n_softmax)
+            # A new dictionary, since another thread may be reading the old one.
+            self._programs = dict([*self._programs.items(), (key, found)][-_KEPT_PROGRAMS:])
         return found
 
+    def _new_program(self, units: np.ndarray, loose: bool) -> Program:
+        """Computes only what these units depend on. `loose` inputs get no slot unless they need one."""
+        graph, shift = self._graph, self._encoding.shift
+        wanted = np.zeros(len(graph.depth), bool)
+        wanted[units] = True
+        slotted = topology.upstream(graph.start, graph.target, self._order, wanted)
+        if not (needed := slotted[graph.target]).all():
+            start = np.concatenate([[0], np.cumsum(needed)])[graph.start]
+            graph = graph._replace(start=start, target=graph.target[needed], weight=graph.weight[needed])
+        slotted[graph.outputs[0]] |= not len(graph.target)  # a plan has at least one step
+        if loose:  # a shifted input is not silent for a zero cell
+            slotted[graph.inputs] &= wanted[graph.inputs] | (False if shift is None else shift != 0)
+        return Program(graph, slotted, shift, self._encoding.scale)
 
-def _refuse(X: Matrix) -> None:
+
+def _refuse(X: Matrix) -> NoReturn:
     check_finite(X)
-    raise DataError("X holds a number that is too large for float32 once it is shifted and scaled")
+    raise DataError(f"the network's numbers overflow float32 on X, whose largest cell is {abs(X).max():g} in size")

@@ -22,6 +22,7 @@ from gapgraph.graph.running import COMMON, graph_of
 from gapgraph.training.optimizers import Optimizer
 from gapgraph.training.problem import Problem
 
+_LARGEST_WEIGHT = 1e15  # beyond it, training has diverged
 _WORTH_A_THREAD = 60_000  # cycles of one batch's forward pass
 _BETWEEN_INTERRUPTS = 500_000_000  # cycles of forward passes in one kernel call, during which Ctrl-C waits
 
@@ -35,6 +36,9 @@ class Learning:
     batch_size: int
     dropout: float = 0.0  # of the inputs
     limit: Callable[[np.ndarray], np.ndarray] | None = None  # transforms the weights after each epoch
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "batch_size", int(self.batch_size))  # a small NumPy integer would overflow
 
     def diverged(self) -> DivergenceError:
         return DivergenceError(
@@ -58,9 +62,10 @@ class Binding:
         self._problem, self._learning, self._threads, self._stale = problem, learning, threads, False
 
     def network(self) -> Network:
+        """The structure with the weights as they stand, and their sensitivities."""
         if self._stale:
             weight, (birth, work) = self.program.plan.weight, (self.state[updates.BIRTH], self.state[updates.WORK])
-            if not np.abs(weight).max(initial=0) < 1e15:
+            if not np.abs(weight).max(initial=0) < _LARGEST_WEIGHT:
                 raise self._learning.diverged()
             with np.errstate(all="ignore"):
                 karnin = work * weight / (weight - birth)
@@ -124,14 +129,20 @@ class Binding:
 
     def planes(self, rows: np.ndarray) -> np.ndarray:
         """Values, slopes and deltas for one tile of rows, as (3, slots, rows)."""
+        if self._schedule.width == 1:  # learning row by row never pulls, and leaves those weights behind
+            self._renew_pulled_weights()
         crew = self._crew(1, WIDEST)
         job = self.program.plan, self.lesson, rows, WIDEST, 0, GRADIENT, updates.NO_RULE, self.state, crew
         in_threads(partial(learn, *job), 1)
         self._gradients[0] = 0
-        tile, n_slots = carve.py_func(crew.memory[0], crew.sizes, 3), len(self.program.plan.unit)
+        tile, n_slots = carve.py_func(crew.memory[0], crew.sizes, 3), self.program.n_slots
         return np.stack([plane[: n_slots * WIDEST].reshape(n_slots, WIDEST)[:, : len(rows)] for plane in tile[:3]])
 
     def set_weights(self, weights: np.ndarray) -> None:
+        self.program.plan.weight[:] = weights
+        self._stale = True
+        self._renew_pulled_weights()
+
+    def _renew_pulled_weights(self) -> None:
         plan = self.program.plan
-        plan.weight[:] = weights
         plan.weight.take(plan.pull_edge, out=plan.pull_weight)

@@ -8,13 +8,6 @@ import gapgraph as gg
 from tests import reference
 
 
-@pytest.fixture(params=[1, 16, 32, 64])
-def width(request, monkeypatch):
-    """Leaves the engine only one width of tile to choose from."""
-    monkeypatch.setattr("gapgraph.engine.program._CYCLES", {request.param: (1, 1)})
-    return request.param
-
-
 def gradient(net, X, Y, loss, threads=1):
     """One step of plain descent at rate 1 subtracts it."""
     method = gg.Fixed(net, 1, X.shape[0], loss, optimizer=gg.Momentum(rate=1, momentum=0))

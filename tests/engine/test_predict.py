@@ -23,15 +23,6 @@ FORMS = {
 }
 
 
-@pytest.fixture(params=[1, 16, 32, 64, "blas"])
-def way(request, monkeypatch):
-    """Leaves the engine one way to choose from: a width of tile, or BLAS wherever that can serve."""
-    is_blas = request.param == "blas"
-    monkeypatch.setattr("gapgraph.engine.program._CYCLES", {16 if is_blas else request.param: (1, 1)})
-    monkeypatch.setattr("gapgraph.engine.program.blas_cycles", lambda *_: 0 if is_blas else np.inf)
-    monkeypatch.setattr(blocks, "_MOST_ROWS", 50)
-
-
 def rows(seed, n_rows, n_columns, filled=1.0):
     rng = np.random.default_rng(seed)
     return rng.normal(size=(n_rows, n_columns)) * (rng.random((n_rows, n_columns)) < filled)

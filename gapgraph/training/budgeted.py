@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -36,14 +36,17 @@ class Budgeted:
     batch_size: int | None = None
     optimizer: Optimizer | str | None = None
     dropout: float | None = None  # of the inputs
-    activation: str = "relu"
+    activation: str | None = None
     score: Score | str = "tempered"
     limit: Callable[[np.ndarray], np.ndarray] | None = None  # transforms the weights after each epoch
 
+    _SPARSE_RATE: ClassVar[float] = 0.005
+
     def __post_init__(self) -> None:
         check_count("edges", self.edges)
-        check_choice("activation", parse_activation(str(self.activation))[0], ACTIVATIONS)
         as_score(self.score)
+        if self.activation is not None:
+            check_choice("activation", parse_activation(str(self.activation))[0], ACTIVATIONS)
         if self.epochs is not None:
             check_range("epochs", self.epochs, 1e-9)
         if self.batch_size is not None:
@@ -66,10 +69,13 @@ class Budgeted:
     def epochs_for(self, problem: Problem) -> float:
         return self.epochs or defaults.epochs(problem, self.edges)
 
+    def activation_for(self, problem: Problem) -> str:
+        return self.activation or defaults.activation(problem)
+
     def learning_for(self, problem: Problem) -> Learning:
         batch_size = self.batch_size or defaults.batch_size(problem)
         steps = self.epochs_for(problem) * math.ceil(problem.X.shape[0] / batch_size)
-        optimizer = as_optimizer(self.optimizer or defaults.optimizer(problem, steps))
+        optimizer = as_optimizer(self.optimizer or defaults.optimizer(problem, steps, self._SPARSE_RATE))
         dropout = defaults.dropout(problem, self.edges) if self.dropout is None else self.dropout
         return Learning(_LOSS_OF_TASK[str(problem.encoding.task)], optimizer, batch_size, dropout, self.limit)
 
@@ -81,7 +87,7 @@ class Budgeted:
         sizes = [problem.X.shape[1], *hidden, n_outputs]
         most = sum((sources + 1) * targets for sources, targets in pairwise(sizes))
         budget = most if edges is None else min(edges, most)
-        net = Network.random(sizes, budget, rng, self.activation, _OUTPUT_OF_TASK[task])
+        net = Network.random(sizes, budget, rng, self.activation_for(problem), _OUTPUT_OF_TASK[task])
         net = net.keep_edges((net.edges.source != net.bias) | ~np.isin(net.edges.target, net.outputs))
         share = (problem.mean_target * n_rows + 0.5) / (n_rows + 1)
         prior = 0.0 if task == "regress" else np.log(share / (1 - share if task == "multilabel" else share.mean()))

@@ -26,10 +26,15 @@ def epochs(problem: Problem, edges: int) -> int:
     return round(float(min(np.clip(steps * batch_size(problem) / n_rows, usual, 1000), max(affordable, 3))))
 
 
-def optimizer(problem: Problem, steps: float) -> Adam:
+def optimizer(problem: Problem, steps: float, sparse_rate: float) -> Adam:
     """The decay makes a weight forget in about a tenth of the run, however long that is."""
-    rate = 0.005 if is_sparse(problem.X) or problem.X.shape[0] >= _MANY_ROWS else 0.01
+    rate = sparse_rate if is_sparse(problem.X) else 0.005 if problem.X.shape[0] >= _MANY_ROWS else 0.01
     return Adam(rate, weight_decay=min(10 / (rate * steps), 0.5))
+
+
+def activation(problem: Problem) -> str:
+    """On sparse rows a new rectifier often dies before it learns, unless it starts as a detector of rare labels."""
+    return "tanh" if is_sparse(problem.X) and not problem.has_rare_labels else "relu"
 
 
 def dropout(problem: Problem, edges: int) -> float:

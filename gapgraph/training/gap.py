@@ -88,10 +88,10 @@ class GAP(Budgeted):
         if count * (len(inputs) + len(outputs)) > room:
             room = _SAMPLED * self.edges
         if self.cascade:
-            add_to_cascade(trainer, count, room, self.activation)
+            add_to_cascade(trainer, count, room, self.activation_for(trainer.problem))
         else:
             counts = 1 + share_out(count - self.layers, 0.5 ** np.arange(self.layers), np.full(self.layers, count))
-            add_to_layers(trainer, counts.tolist(), room, self.activation)
+            add_to_layers(trainer, counts.tolist(), room, self.activation_for(trainer.problem))
 
     def _cut(self, trainer: Trainer, spared: float = 0) -> None:
         """Prune all but a share of the edges that are over the budget."""

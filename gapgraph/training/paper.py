@@ -55,7 +55,9 @@ class PaperGAP:
 
     def recipe(self, problem: Problem, rng: np.random.Generator) -> Recipe:
         k = self.k or BEST_K[self.limit]
-        limit = ExponentialLimit(k) if self.limit == "exponential" else SquareDecay(k) if self.limit == "decay" else None
+        limit = (
+            ExponentialLimit(k) if self.limit == "exponential" else SquareDecay(k) if self.limit == "decay" else None
+        )
         learn = Plateau() if limit else Plateau(patience=1, share=0, amount=k, least=4)
         # The paper gives no range for new weights, nor RPROP's steps; these are fitted to its table.
         spread = 2.0 if limit else 0.5

@@ -52,6 +52,11 @@ class Problem:
         """A mask over the outputs: those that there is anything to learn about."""
         return self.output_usage > 0
 
+    @cached_property
+    def has_rare_labels(self) -> bool:
+        """Whether the outputs have under 30 examples each, on average."""
+        return bool(self.output_usage.sum() * self.X.shape[0] < 30 * self.has_examples.sum())
+
     def held_out(self, X: Rows, y: Any) -> Examples:
         """Other rows of the same problem. A class that training never saw counts for nothing."""
         X, classes = input_matrix(X, self.encoding, self.X.shape[1]), self.encoding.classes

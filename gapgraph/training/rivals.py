@@ -48,6 +48,8 @@ class SET(_Layered):
     share: float = 0.3  # of a layer's edges that are replaced at first; it falls to 0 along half a cosine
     growth: Growth | str = "random"
 
+    _SPARSE_RATE = 0.015  # a new edge starts at 0, and has few rows in which to prove itself
+
     def __post_init__(self) -> None:
         super().__post_init__()
         check_range("share", self.share, 0, 1)

@@ -73,7 +73,7 @@ def test_gap_wastes_no_edge_cuts_off_no_output_and_keeps_its_peak(name, edges, d
 @pytest.mark.parametrize(("units", "least", "most"), [(None, 100_000, 300_000), (400, 60_000, 90_000)])
 def test_rare_labels_with_full_units_and_with_sampled_ones(units, least, most):
     X, Y, topic = topics(3000, 20, 250, seed=0)
-    run = gg.train(X[:2500], Y[:2500], gg.GAP(30_000, units=units, epochs=5))
+    run = gg.train(X[:2500], Y[:2500], gg.GAP(30_000, units=units, direct=False))
     assert least <= run.history.peak_edges <= most
     assert np.mean(run.network.predict_top(X[2500:])[0][:, 0] // 250 == topic[2500:]) > 0.9
 

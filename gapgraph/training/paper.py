@@ -60,7 +60,7 @@ class PaperGAP:
         )
         learn = Plateau() if limit else Plateau(patience=1, share=0, amount=k, least=4)
         # The paper gives no range for new weights, nor RPROP's steps; these are fitted to its table.
-        spread = 2.0 if limit else 0.5
+        spread = 3.0 if limit else 0.5
         n_inputs, n_outputs = problem.X.shape[1], problem.Y.shape[1]
         net = Network.random([n_inputs, 1, n_outputs], seed=rng, activation="bipolar", output="bipolar")
         net = problem.dressed(net.with_weights(rng.uniform(-spread, spread, net.n_edges)))

@@ -21,6 +21,7 @@ from gapgraph.formats.loading import with_activations
 from gapgraph.formats.source import Source
 from gapgraph.formats.state_dicts.chain import read_chain
 from gapgraph.formats.state_dicts.layers import Stored
+from gapgraph.formats.state_dicts.picking import is_statistic
 from gapgraph.graph.network import Network
 
 DEEPEST, MOST_ENTRIES = 32, 2_000_000  # of the dicts and lists in a checkpoint
@@ -84,7 +85,10 @@ def _entries(value: Any, path: tuple[str, ...], allowance: Iterator[int]) -> Ite
         yield path, value
         return
     for name, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-        if not isinstance(item, float | int | str):
+        first = item[0] if isinstance(item, list | tuple) and item else item
+        if isinstance(first, float) and isinstance(name, str) and is_statistic(name) and "." not in name:
+            yield (*path, name), np.zeros(())  # plain numbers are never applied, but their name is noted
+        elif not isinstance(item, float | int | str):
             yield from _entries(item, (*path, str(name)), allowance)
 
 

@@ -135,3 +135,23 @@ def test_arrays_without_names_with_the_biases_last():
 def test_numbered_weights_are_not_pytorchs_names():
     with pytest.raises(gg.GapgraphError, match="gapgraph convert FILE --layout"):
         loaded({"weight1": np.ones((6, 2)), "weight2": np.ones((2, 6))}, "model.npz")
+
+
+def test_one_set_of_masks_is_not_applied_to_a_dense_baseline():
+    state, masks, pruned = with_masks()
+    dense = mlp(6, 6, 6, 6)
+    saved = {"before": dense.state_dict(), "after": pruned.state_dict(), "masks": masks}
+    assert_same(loaded(saved, key="after"), pruned)
+    assert_same(net := loaded(saved, key="before"), dense)
+    assert "left out the masks 'masks', taking them to be for 'after'" in net.notes
+    saved = {"baseline": dense.state_dict(), "model": state, "masks": masks}
+    assert_same(loaded(saved, key="baseline"), dense)
+    assert_same(loaded(saved, key="model"), pruned)
+
+
+@pytest.mark.parametrize("value", [torch.ones(6), np.ones(6), 0.5, [0.5] * 6])
+def test_a_scaling_beside_the_state_dict_is_noted(value):
+    model = mlp(6, 6, 6, 6)
+    for scaling in ({"mean": value, "std": value}, {"scaler": {"x_mean": value, "x_std": value}}):
+        assert_same(net := loaded({"model": model.state_dict()} | scaling), model)
+        assert any("did not apply" in note and "mean" in note and "std" in note for note in net.notes)

@@ -6,13 +6,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from gapgraph.errors import NetworkError, listing
-from gapgraph.formats.state_dicts.layers import WORDS, Layer, Stored, find_layers, tokens
+from gapgraph.formats.state_dicts.layers import WORDS, Layer, Stored, Tensors, find_layers, tokens
 from gapgraph.formats.state_dicts.masks import are_binary, attach_masks, is_mask, mask_name, named_as_weights
 
 Keys = tuple[str, ...]  # that lead to a tensor through a checkpoint's dicts and lists
 Tree = Mapping[Any, Stored]  # by Keys
 WRAPPERS = re.compile(r"^(module\.)+(?=.*\.)|(?<![^.])_orig_mod\.")  # of DataParallel and torch.compile
 OPTIMISER = {"optimizer", "optimiser", "optim"}
+DENSE = {"dense", "baseline", "teacher", "unpruned"}
+STATISTICS = {"mean", "means", "mu", "std", "stds", "sigma", "scale", "shift"}
 
 
 def pick(tree: Tree, key: str | None) -> tuple[list[list[Layer]], list[str]]:
@@ -24,8 +26,16 @@ def pick(tree: Tree, key: str | None) -> tuple[list[list[Layer]], list[str]]:
     tensors = {WRAPPERS.sub("", _place(path)[1]): stored for path, stored in dicts[chosen].items()}
     layers = find_layers({name: stored for name, stored in tensors.items() if not is_mask(name)})
     masks = [(name, stored) for name, stored in tensors.items() if is_mask(name)]
-    for collection in _masks_beside(dicts, candidates, chosen):
-        masks += named_as_weights(collection, layers).items()
+    notes = [f"took the state dict {chosen!r}"] if chosen else []
+    for name, (collection, rivals) in _masks_beside(dicts, candidates, chosen).items():
+        is_own = not rivals or _owns(collection, dicts, chosen, rivals)
+        if is_own:
+            masks += named_as_weights(collection, layers).items()
+        if rivals:
+            choice = "applied {}, which may also be for {}" if is_own else "left out {}, taking them to be for {}"
+            notes.append(choice.format(f"the masks {name!r}", listing(rivals, 3)))
+    if statistics := _statistics_beside(dicts, candidates):
+        notes.append(f"did not apply {listing(statistics, 4)}: if they scale the inputs or outputs, do that yourself")
     layers += attach_masks(layers, masks)
     groups = []
     for part in parts:
@@ -38,7 +48,7 @@ def pick(tree: Tree, key: str | None) -> tuple[list[list[Layer]], list[str]]:
     rest = [layer for layer in layers if layer not in picked]
     if all(len(layer.shape()) < 2 for layer in rest):
         groups[-1] += rest  # a key that names every layer must not lose their BatchNorm
-    return groups, [f"took the state dict {chosen!r}"] if chosen else []
+    return groups, notes
 
 
 def _choose(names: list[str], key: str) -> str:
@@ -97,8 +107,38 @@ def _state_dicts(dicts: Mapping[str, Tree]) -> list[str]:
     return [name for name in found if len(found) == 1 or not are_binary(matrices[name].values())] or found
 
 
-def _masks_beside(dicts: Mapping[str, Tree], state_dicts: list[str], chosen: str) -> list[dict[str, Stored]]:
-    """The collections of masks outside the state dicts. Where there are several, the likest in name are its own."""
+def is_statistic(name: str) -> bool:
+    """Whether it names a shift or a scale, such as `mean`, `x_std` or `scale_`."""
+    return not STATISTICS.isdisjoint(tokens(name))
+
+
+def _statistics_beside(dicts: Mapping[str, Tree], state_dicts: list[str]) -> list[str]:
+    paths = (path for name, tree in dicts.items() if name not in state_dicts for path in tree)
+    return [".".join(path) for path in paths if path and is_statistic(path[-1]) and not _is_optimisers(path)]
+
+
+def _owns(masks: Tensors, dicts: Mapping[str, Tree], chosen: str, rivals: list[str]) -> bool:
+    """Masks that are named after no one state dict go with the weights that are zero under them, and to no baseline."""
+    if _is_pruned_by(masks, dicts[chosen]):
+        return True
+    return DENSE.isdisjoint(tokens(chosen)) and not any(_is_pruned_by(masks, dicts[rival]) for rival in rivals)
+
+
+def _is_pruned_by(masks: Tensors, tree: Tree) -> bool:
+    return all(
+        any(not stored.read()[mask.read() == 0].any() for stored in tree.values() if stored.shape == mask.shape)
+        for mask in masks.values()
+        if len(mask.shape) > 1
+    ) and any(len(mask.shape) > 1 for mask in masks.values())
+
+
+def _masks_beside(
+    dicts: Mapping[str, Tree], state_dicts: list[str], chosen: str
+) -> dict[str, tuple[Tensors, list[str]]]:
+    """The collections of masks outside the state dicts, each with the other state dicts that its name suits as well.
+
+    Where there are several collections, the likest in name are its own.
+    """
     shapes = {stored.shape for stored in dicts[chosen].values() if len(stored.shape) > 1}
     collections: dict[str, dict[str, Stored]] = defaultdict(dict)
     for name, tree in dicts.items():
@@ -119,4 +159,10 @@ def _masks_beside(dicts: Mapping[str, Tree], state_dicts: list[str], chosen: str
         or (shapes & {m.shape for m in masks.values()} and are_binary(masks.values()))
     ]
     closest = max(map(likeness, found), default=0)
-    return [collections[name] for name in found if likeness(name) == closest]
+    rivals = [other for other in state_dicts if other != chosen]
+    rivals = [other for other in rivals if all(likeness(name, other) <= closest for name in collections)]
+    return {
+        name: (collections[name], [other for other in rivals if likeness(name, other) == closest])
+        for name in found
+        if likeness(name) == closest
+    }

@@ -7,7 +7,14 @@ from types import ModuleType
 
 
 class GapgraphError(Exception):
-    """Root of every error that the user can mend."""
+    """Root of every error that the user can mend.
+
+    >>> try:
+    ...     gg.GAP(edges=0)
+    ... except gg.GapgraphError as error:
+    ...     print(error)
+    edges must be a whole number of at least 1, not 0
+    """
 
 
 class NetworkError(GapgraphError, ValueError):

@@ -38,7 +38,8 @@ def train(
     The file takes the same raw columns as the table: categories, missing cells and scaling are saved with it.
     """
     import gapgraph as gg
-    from gapgraph.experiments.holdout import check_learnable, hold_back, score, take
+    from gapgraph.experiments.holdout import check_learnable, score
+    from gapgraph.training.splitting import hold_back, take
     from gapgraph.training.targets import infer_task
 
     out = _model_file(out, path, target)

@@ -1,4 +1,4 @@
-"""Holding rows back, and scoring a network on them beside a guess that ignores the inputs."""
+"""Scoring a network on held-back rows, beside a guess that ignores the inputs."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -37,23 +37,6 @@ def check_learnable(y: Any, task: str) -> None:
         raise DataError(
             "the target differs in every row, so it holds no classes: is it a name, or a number to regress?"
         )
-
-
-def hold_back(y: Any, task: str, share: float, seed: int) -> np.ndarray:
-    """A mask of about this share of the rows. Classes are spread evenly, and each keeps a row for training."""
-    n_rows = y.shape[0]
-    groups = pd.factorize(np.ravel(y))[0] if task == "classify" and is_column(y) else np.zeros(n_rows, int)
-    order = np.lexsort((np.random.default_rng(seed).random(n_rows), groups))
-    first_of_group = np.diff(groups[order], prepend=-1) != 0
-    due = np.diff(np.floor(np.arange(n_rows + 1) * share + 1e-9)) > 0
-    held = np.zeros(n_rows, bool)
-    held[order] = due & ~first_of_group
-    return held
-
-
-def take(rows: Any, mask: np.ndarray) -> Any:
-    """The marked rows of a table, an array or a sparse matrix."""
-    return rows.iloc[mask] if hasattr(rows, "iloc") else rows[mask]
 
 
 def score(net: Network, X: Rows, y: Any, y_training: Any, threads: int | None = None) -> Score:

@@ -15,7 +15,7 @@ from gapgraph.graph.pruning import prune
 from gapgraph.graph.rows import Rows
 from gapgraph.training import defaults
 from gapgraph.training.binding import Learning
-from gapgraph.training.optimizers import Adam, Optimizer, as_optimizer
+from gapgraph.training.optimizers import Adam, Optimizer, as_optimizer, check_limit
 from gapgraph.training.problem import Problem, new_problem
 from gapgraph.training.recipe import Action, learn
 from gapgraph.training.scores import Score, as_score
@@ -43,7 +43,8 @@ class Budgeted:
     _SPARSE_RATE: ClassVar[float] = 0.005
 
     def __post_init__(self) -> None:
-        check_count("edges", self.edges)
+        object.__setattr__(self, "edges", check_count("edges", self.edges))  # a small NumPy integer would overflow
+        check_limit(self.limit)
         as_score(self.score)
         if self.activation is not None:
             check_choice("activation", parse_activation(str(self.activation))[0], ACTIVATIONS)
@@ -56,9 +57,14 @@ class Budgeted:
         if self.dropout is not None:
             check_range("dropout", self.dropout, 0, 0.99)
 
+    @property
+    def depth(self) -> int:
+        """The hidden layers that every path must cross."""
+        raise NotImplementedError
+
     def problem(self, X: Rows, y: Any, task: str | None) -> Problem:
         problem = new_problem(X, y, task)
-        least = problem.Y.shape[1] + np.count_nonzero(problem.has_examples) + 1
+        least = problem.Y.shape[1] + np.count_nonzero(problem.has_examples) + max(self.depth, 1)
         if self.edges < least:
             raise SettingError(
                 f"edges must be at least {least:,}, not {self.edges:,}: "

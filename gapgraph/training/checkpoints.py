@@ -3,7 +3,10 @@
 import hashlib
 import re
 from dataclasses import fields
+from inspect import isfunction
+from numbers import Number
 from pathlib import Path
+from types import FunctionType
 
 import numpy as np
 
@@ -56,11 +59,21 @@ class Checkpoints:
 
 
 def _fingerprint(method: Method, trainer: Trainer) -> str:
-    """Differs whenever the result would. A user's function counts by its name."""
-    settings = re.sub(" at 0x[0-9a-fA-F]+", "", repr((method, trainer.learning, trainer.rng.bit_generator.state)))
-    digest, edges = hashlib.sha256(f"{settings}{trainer.problem.encoding.to_json()}".encode()), trainer.network.edges
-    matrices: list[Matrix] = [*trainer.problem.examples, *(trainer.validation or ()), *edges.columns().values()]
+    """Differs whenever the result would."""
+    net, rules = trainer.network, [_workings(rule) for rule in vars(method).values() if isfunction(rule)]
+    units = [column.tolist() for column in net.units.columns().values()]
+    settings = repr((method, rules, units, trainer.learning, trainer.rng.bit_generator.state, net.encoding.to_json()))
+    digest = hashlib.sha256(re.sub(" at 0x[0-9a-fA-F]+", "", settings).encode())
+    matrices: list[Matrix] = [*trainer.problem.examples, *(trainer.validation or ()), *net.edges.columns().values()]
+    matrices += net.encoding.arrays().values()
     for matrix in matrices:
         for array in (matrix.data, matrix.indices, matrix.indptr) if is_sparse(matrix) else (matrix,):
             digest.update(np.ascontiguousarray(array).ravel().data)
     return digest.hexdigest()
+
+
+def _workings(function: FunctionType) -> list[object]:
+    """A function's code, and the numbers and words in it, its defaults and its closure. All lambdas share a name."""
+    code, captured = function.__code__, [cell.cell_contents for cell in function.__closure__ or ()]
+    values = [*code.co_consts, *(function.__defaults__ or ()), *captured]
+    return [code.co_code, code.co_names, [value for value in values if isinstance(value, Number | str)]]

@@ -11,7 +11,7 @@ from gapgraph.errors import SettingError, check_choice, check_count, check_range
 from gapgraph.graph.network import Network
 from gapgraph.graph.rows import Rows
 from gapgraph.training.binding import Learning
-from gapgraph.training.optimizers import RPROP, Optimizer, as_optimizer
+from gapgraph.training.optimizers import RPROP, Optimizer, as_optimizer, check_limit
 from gapgraph.training.problem import Problem, check_targets, problem_for
 from gapgraph.training.recipe import Plateau, Recipe, learn
 
@@ -47,6 +47,7 @@ class Fixed:
             raise SettingError(f"net must be a gg.Network, not {type(self.net).__name__}")
         self.net.require_runnable("train")
         as_optimizer(self.optimizer)
+        check_limit(self.limit)
         check_range("dropout", self.dropout, 0, 0.99)
         if not isinstance(self.epochs, Plateau):
             check_count("epochs", self.epochs, least=0)

@@ -59,6 +59,10 @@ class GAP(Budgeted):
         check_range("regrow", self.regrow, 0, 4)
         as_growth(self.growth)
 
+    @property
+    def depth(self) -> int:
+        return 0 if self.direct else self.layers
+
     def recipe(self, problem: Problem, rng: np.random.Generator) -> Recipe:
         units = self.units or defaults.units(problem, self.edges, self.layers)
         n_stages, cuts = min(_STAGES, units // self.layers), defaults.cuts(problem)

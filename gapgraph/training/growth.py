@@ -4,7 +4,7 @@ A growth rule is any function `rule(trainer, sources, targets, count)` that give
 edges between those units, best first. Edges that exist already are skipped, and the first `count` others are added.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from itertools import pairwise
 
 import numpy as np
@@ -60,7 +60,10 @@ def new_pairs(
     """Up to `count` edges that the rule wants and the network lacks."""
     if not (count and len(sources) and len(targets)):
         return sources[:0], targets[:0]
-    source, target = paired_ids(*as_growth(growth)(trainer, sources, targets, count))
+    ends = as_growth(growth)(trainer, sources, targets, count)
+    if not isinstance(ends, Sized) or len(ends) != 2:
+        raise SettingError("a growth rule must give two arrays: the sources and the targets of the new edges")
+    source, target = paired_ids(*ends)
     if not (np.isin(source, sources).all() and np.isin(target, targets).all()):
         raise SettingError("a growth rule must choose among the sources and the targets that it is given")
     firsts = np.sort(np.unique(edge_keys(source, target), return_index=True)[1])

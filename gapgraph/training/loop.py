@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,8 +14,8 @@ from gapgraph.graph.rows import Rows
 from gapgraph.graph.running import count_threads
 from gapgraph.training.checkpoints import Checkpoints
 from gapgraph.training.history import History, Run
-from gapgraph.training.problem import split_off
 from gapgraph.training.recipe import Method, Recipe
+from gapgraph.training.splitting import split_problem
 from gapgraph.training.trainer import Trainer
 
 Callback = Callable[[History], object]
@@ -47,10 +48,13 @@ def train(
     """
     if isinstance(method, type) or not hasattr(method, "recipe"):
         raise SettingError(f"method must be one such as gg.GAP(edges=500) or gg.Fixed(net), not {method!r}")
+    if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+        raise SettingError(f"callbacks must be a list of functions, not {callbacks!r}")
+    if not isinstance(checkpoint, str | os.PathLike | None):
+        raise SettingError(f"checkpoint must be a folder's path, not {checkpoint!r}")
     rng = np.random.default_rng(None if seed is None else check_count("seed", seed, least=0))
-    training, held_out = split_off(X, y, validation, rng)
-    problem = method.problem(*training, task)
-    recipe, examples = method.recipe(problem, rng), None if held_out is None else problem.held_out(*held_out)
+    problem, examples = split_problem(X, y, method, task, validation, rng)
+    recipe = method.recipe(problem, rng)
     trainer = Trainer(recipe.network, problem, examples, recipe.learning, rng, count_threads(threads))
     checkpoints = None if checkpoint is None else Checkpoints(checkpoint, method, trainer)
     with _progress_bar(len(recipe.stages), progress) as show:

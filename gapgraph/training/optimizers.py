@@ -1,5 +1,6 @@
 """How a gradient moves the weights, and the paper's ways of keeping them small."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,8 @@ class Adam:
     """Adam (Kingma and Ba 2015) with decoupled weight decay, which spares the biases.
 
     Its means are corrected by each edge's own age.
+
+    >>> method = gg.GAP(edges=500, optimizer=gg.Adam(0.003, weight_decay=0.1))
     """
 
     rate: float = 0.001
@@ -29,7 +32,10 @@ class Adam:
 
 @dataclass(frozen=True)
 class Momentum:
-    """Gradient descent on the mean loss of a batch. With `momentum=0` it is plain descent."""
+    """Gradient descent on the mean loss of a batch. With `momentum=0` it is plain descent.
+
+    >>> method = gg.Fixed(gg.Network.random([3, 1]), optimizer=gg.Momentum(0.1, momentum=0))
+    """
 
     rate: float = 0.01
     momentum: float = 0.9
@@ -42,7 +48,10 @@ class Momentum:
 
 @dataclass(frozen=True)
 class RPROP:
-    """RPROP+ (Riedmiller and Braun 1993): a step size for each edge, and only the gradient's sign. For whole epochs."""
+    """RPROP+ (Riedmiller and Braun 1993): a step size for each edge, and only the gradient's sign. For whole epochs.
+
+    >>> method = gg.Fixed(gg.Network.random([3, 1]), epochs=50, optimizer=gg.RPROP(first_step=0.01))
+    """
 
     first_step: float = 0.1
     largest_step: float = 1.0
@@ -67,6 +76,11 @@ def as_optimizer(optimizer: Optimizer | str) -> Optimizer:
         raise SettingError(f"optimizer must be gg.Adam(), gg.Momentum(), gg.RPROP() or a name; not {optimizer!r}")
     optimizer.rule(1.0)
     return optimizer
+
+
+def check_limit(limit: Callable[[np.ndarray], np.ndarray] | None) -> None:
+    if limit is not None and not callable(limit):
+        raise SettingError(f"limit must be a function from weights to weights, not {limit!r}")
 
 
 @dataclass(frozen=True)

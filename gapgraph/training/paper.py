@@ -71,7 +71,8 @@ class PaperGAP:
             trainer.network = trainer.network.add_units(1, trainer.rng, activation="bipolar", spread=spread)
 
         n_growing = self.units * (_MOST_STAGES_A_UNIT if self.recycle else 1) - 1
-        stages: list[list[Action]] = [[learn], *[[*cut, add_unit, learn]] * n_growing, [*cut, learn]]
+        growing: list[Action] = [*cut, add_unit, learn]
+        stages: list[list[Action]] = [[learn], *[growing] * n_growing, [*cut, learn]]
         learning = Learning("squared", RPROP(), problem.X.shape[0], limit=limit)
         return Recipe(net, learning, stages, to_budget, self._is_grown)
 

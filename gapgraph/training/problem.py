@@ -15,7 +15,7 @@ from gapgraph.graph.network import Network
 from gapgraph.graph.rows import Matrix, Rows, as_matrix, check_finite, input_matrix, is_frame, is_sparse
 from gapgraph.graph.table import encode_table, fit_columns
 from gapgraph.training import scaling
-from gapgraph.training.targets import infer_task, is_column, label_column, target_matrix
+from gapgraph.training.targets import in_order, infer_task, is_column, label_column, target_matrix
 
 
 class Examples(NamedTuple):
@@ -65,7 +65,7 @@ class Problem:
             classes = classes or tuple(range(max(self.Y.shape[1], 2)))
             if len(known := np.isin(label_column(y), classes)) == X.shape[0] and known.any():
                 X, y = X[known], label_column(y)[known]
-        return _checked(X, target_matrix(y, classes, self.Y.shape[1]))
+        return _checked(X, target_matrix(in_order(y, self.output_names or []), classes, self.Y.shape[1]))
 
     def dressed(self, net: Network) -> Network:
         """A new network with this problem's encoding and names."""
@@ -97,7 +97,10 @@ def problem_for(net: Network, X: Rows, y: Any, task: str | None) -> Problem:
     """For a network that exists, whose encoding stays as it is."""
     encoding, n_outputs = net.encoding, len(net.outputs)
     task = check_choice("task", task or encoding.task or _task_for(y, n_outputs), TASKS)
-    classes = encoding.classes
+    classes, names = encoding.classes, net.units.name[net.index(net.outputs)].tolist()
+    if task == "classify" and encoding.task == "regress":
+        raise SettingError("the network is a regression, so it cannot classify: leave out task")
+    y = in_order(y, names)
     if task == "classify" and is_column(y) and classes is None:
         found, n_classes = np.unique(label_column(y)), max(n_outputs, 2)
         if found.dtype.kind in "iuf" and np.isin(found, range(n_classes)).all():
@@ -107,7 +110,7 @@ def problem_for(net: Network, X: Rows, y: Any, task: str | None) -> Problem:
         else:
             raise DataError(f"the network has {n_outputs} outputs, but y has {len(found)} classes")
     examples = _checked(input_matrix(X, encoding, len(net.inputs)), target_matrix(y, classes, n_outputs))
-    return Problem(*examples, replace(encoding, task=task))
+    return Problem(*examples, replace(encoding, task=task), output_names=names)
 
 
 def _task_for(y: Any, n_outputs: int) -> str:
@@ -135,18 +138,3 @@ def _checked(X: Matrix, Y: Matrix) -> Examples:
         raise DataError(f"there is nothing to learn from: X has shape {X.shape}, and y {Y.shape}")
     check_finite(X)
     return Examples(*(matrix if is_sparse(matrix) else np.ascontiguousarray(matrix) for matrix in (X, Y)))
-
-
-def split_off(X: Rows, y: Any, validation: Any, rng: np.random.Generator) -> tuple[tuple[Rows, Any], Any]:
-    """The training rows, and the validation rows or None. `validation` is a pair (X, y), or a share to hold back."""
-    if validation is None or (isinstance(validation, tuple | list) and len(validation) == 2):
-        return (X, y), validation
-    if not isinstance(validation, float) or not 0 < validation < 1:
-        raise SettingError(f"validation must be a pair (X, y), or a share between 0 and 1; not {validation!r}")
-    from sklearn.model_selection import train_test_split
-
-    try:
-        X, X_held, y, y_held = train_test_split(X, y, test_size=validation, random_state=int(rng.integers(2**31)))
-    except ValueError as error:
-        raise DataError(f"cannot hold back validation rows: {error}") from error
-    return (X, y), (X_held, y_held)

@@ -47,6 +47,10 @@ class Plateau:
     """Learn until `patience` epochs in a row bring no new lowest error, by a `share` of it and an `amount`.
 
     It watches the validation rows if there are any, and else the training rows.
+
+    >>> method = gg.Fixed(gg.Network.random([3, 1]), epochs=gg.Plateau(patience=5, most=8))
+    >>> gg.train(np.eye(3), [1.0, 2.0, 3.0], method).history[-1].epochs <= 8
+    True
     """
 
     patience: int = 20

@@ -30,6 +30,10 @@ class _Layered(Budgeted):
             raise SettingError(f"hidden must list the layers' sizes, such as [200]; not {self.hidden!r}")
         object.__setattr__(self, "hidden", tuple(check_count("each hidden size", size) for size in self.hidden))
 
+    @property
+    def depth(self) -> int:
+        return len(self.hidden)
+
     def _stages(self, problem: Problem, change: partial[None]) -> list[list[Action]]:
         """Learning, broken by changes that are told what share of them is done; then settling."""
         epochs, n_changes = self.epochs_for(problem), _STAGES * _CHANGES_A_STAGE
@@ -42,7 +46,12 @@ class _Layered(Budgeted):
 
 @dataclass(frozen=True)
 class SET(_Layered):
-    """Sparse evolutionary training (Mocanu et al. 2018): replace each layer's weakest edges by random ones."""
+    """Sparse evolutionary training (Mocanu et al. 2018): replace each layer's weakest edges by random ones.
+
+    >>> X = np.random.default_rng(0).normal(size=(300, 5))
+    >>> gg.train(X, X[:, 0] > 0, gg.SET(edges=40, hidden=[10], epochs=5)).network.n_edges <= 40
+    True
+    """
 
     _: KW_ONLY
     share: float = 0.3  # of a layer's edges that are replaced at first; it falls to 0 along half a cosine
@@ -73,7 +82,12 @@ class SET(_Layered):
 
 @dataclass(frozen=True)
 class RigL(SET):
-    """RigL (Evci et al. 2020): SET, but the new edges go where the loss's gradient is largest."""
+    """RigL (Evci et al. 2020): SET, but the new edges go where the loss's gradient is largest.
+
+    >>> X = np.random.default_rng(0).normal(size=(300, 5))
+    >>> gg.train(X, X[:, 0] > 0, gg.RigL(edges=40, hidden=[10], epochs=5)).network.n_edges <= 40
+    True
+    """
 
     _: KW_ONLY
     growth: Growth | str = "gradient"
@@ -81,7 +95,12 @@ class RigL(SET):
 
 @dataclass(frozen=True)
 class GradualPruning(_Layered):
-    """Start dense, and prune a little at a time (Zhu and Gupta 2017). Memory follows the dense network."""
+    """Start dense, and prune a little at a time (Zhu and Gupta 2017). Memory follows the dense network.
+
+    >>> X = np.random.default_rng(0).normal(size=(300, 5))
+    >>> gg.train(X, X[:, 0] > 0, gg.GradualPruning(edges=40, hidden=[10], epochs=5)).network.n_edges <= 40
+    True
+    """
 
     hidden: Sequence[int] = (300, 100)
 

@@ -1,12 +1,13 @@
 """From a user's labels or numbers to one column for each output."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from gapgraph.errors import DataError
+from gapgraph.errors import DataError, listing
 from gapgraph.graph.rows import Matrix, as_matrix, check_finite, is_frame, is_sparse
 
 _MOST_INTEGER_CLASSES = 10  # in a table's column; more distinct integers are a quantity
@@ -26,7 +27,7 @@ def infer_task(y: Any) -> str:
         return "multilabel" if ((cells == 0) | (cells == 1)).all() else "regress"
     labels = label_column(y)
     in_table = hasattr(y, "iloc")
-    if in_table and str(y.dtypes.iloc[0] if is_frame(y) else y.dtype) == "category":
+    if str(y.dtypes.iloc[0] if is_frame(y) else getattr(y, "dtype", None)) == "category":
         return "classify"
     is_quantity = labels.dtype.kind in "iu" and in_table and len(np.unique(labels)) > _MOST_INTEGER_CLASSES
     return "regress" if labels.dtype.kind == "f" or is_quantity else "classify"
@@ -39,6 +40,10 @@ def _array(y: Any) -> np.ndarray:
         raise DataError(f"the rows of y differ in length: {error}") from error
     if array.ndim == 0:
         raise DataError(f"y must hold one target for each row, not {y!r}")
+    if np.ma.is_masked(y):
+        raise DataError(f"y has no value in row {np.argwhere(y.mask)[0, 0]}")
+    if array.dtype.kind == "c":
+        raise DataError("y must hold labels or real numbers, not complex ones")
     return array
 
 
@@ -56,8 +61,23 @@ def label_column(y: Any) -> np.ndarray:
         if (missing := pd.isna(np.asarray(y, None if labels.dtype.kind == "f" else object).reshape(-1))).any():
             raise DataError(f"y has no value in row {np.argmax(missing)}")
     if labels.dtype.kind == "O":
-        labels = np.array(labels.tolist())
+        if any(issubclass(kind, list | tuple | set | frozenset | np.ndarray) for kind in set(map(type, labels))):
+            raise DataError("y holds several values in one cell: give a column for each, of 0 and 1 for labels")
+        labels = np.array([float(label) if isinstance(label, Decimal) else label for label in labels])
+    if labels.dtype.kind == "f" and np.isinf(labels).any():
+        raise DataError(f"y must be finite, but row {np.argmax(np.isinf(labels))} is not")
     return labels if labels.dtype.kind in "biufU" else labels.astype(str)
+
+
+def in_order(y: Any, names: Sequence[str | None]) -> Any:
+    """A table of targets with its columns in the order of the outputs that bear their names."""
+    given = [*map(str, y.columns)] if is_frame(y) else []
+    places = {name: place for place, name in enumerate(given)}
+    if len(given) != len(names) or all(given[at] == name or name not in places for at, name in enumerate(names)):
+        return y
+    if places.keys() != set(names) or len(places) != len(names):
+        raise DataError(f"the network's outputs are {listing(names)}, but the columns of y are {listing(given)}")
+    return y.iloc[:, [places[str(name)] for name in names]]
 
 
 def one_hot(y: Any, classes: Sequence[Any]) -> Matrix:

@@ -11,6 +11,7 @@ from gapgraph.engine.forward import NOISE
 from gapgraph.engine.learning import LEARN, SCORE
 from gapgraph.engine.plan import WIDEST
 from gapgraph.engine.tiles import cells_of
+from gapgraph.errors import SettingError
 from gapgraph.graph.network import Network
 from gapgraph.training.binding import Binding, Learning
 from gapgraph.training.history import Stage
@@ -86,7 +87,10 @@ class Trainer:
             loss, products = binding.run(lesson, order, LEARN, rule, salt)
             self.error = self._as_error(loss, len(order))
             if limit is not None:
-                binding.set_weights(limit(binding.program.plan.weight))
+                weights = limit(binding.program.plan.weight)
+                if np.shape(weights) != (binding.structure.n_edges,):
+                    raise SettingError(f"a limit must give one weight for each edge; it gave shape {np.shape(weights)}")
+                binding.set_weights(weights)
             self._tally.epochs += len(order) / n_rows
             self._tally.multiplications += 3 * products
 

@@ -107,7 +107,13 @@ class GradualPruning(_Layered):
     def recipe(self, problem: Problem, rng: np.random.Generator) -> Recipe:
         net = self.first_network(problem, list(self.hidden), None, rng)
         prune = partial(self._prune, dense=net.n_edges)
-        return Recipe(net, self.learning_for(problem), self._stages(problem, prune), partial(prune, done=1))
+        return Recipe(net, self.learning_for(problem), self._stages(problem, prune), self._to_budget)
+
+    def _to_budget(self, trainer: Trainer) -> None:
+        # In one cut the best edges would seldom form paths, and most of the budget would go unused.
+        while trainer.network.n_edges > self.edges:
+            prune_soundly(trainer, max(int(0.9 * trainer.network.n_edges), self.edges), self.score, self.edges)
+        remove_dead_units(trainer)
 
     def _prune(self, trainer: Trainer, dense: int, done: float) -> None:
         # The excess shrinks by a factor each time, not by an amount, so most epochs are cheap ones.

@@ -73,3 +73,10 @@ def test_checkpoints_tell_activations_and_lambdas_apart(tmp_path):
 def test_a_mistake_is_named(call, message):
     with pytest.raises(gg.GapgraphError, match=message):
         call()
+
+
+def test_gradual_pruning_that_is_stopped_at_once_still_uses_its_budget():
+    def ctrl_c(weights):
+        raise KeyboardInterrupt
+
+    assert 45 <= gg.train(X, Y, gg.GradualPruning(60, limit=ctrl_c)).network.n_edges <= 60

@@ -37,7 +37,7 @@ class GAP(Budgeted):
     """
 
     _: KW_ONLY
-    units: int | None = None  # hidden units to grow; those that lose their edges are removed
+    units: int | None = None  # hidden units to grow, at most `edges`; those that lose their edges are removed
     layers: int = 1  # hidden layers; each gets half the units of the one before
     cascade: bool = False  # instead, each new unit reads the inputs and all earlier hidden units
     direct: bool | None = None  # also try edges from inputs to outputs; by default where the rows are sparse
@@ -64,7 +64,7 @@ class GAP(Budgeted):
         return 0 if self.direct else self.layers
 
     def recipe(self, problem: Problem, rng: np.random.Generator) -> Recipe:
-        units = self.units or defaults.units(problem, self.edges, self.layers)
+        units = min(self.units or defaults.units(problem, self.edges, self.layers), self.edges)
         n_stages, cuts = min(_STAGES, units // self.layers), defaults.cuts(problem)
         spell = learn(self.epochs_for(problem) * (1 - SETTLING) / n_stages / (cuts + 1))
         stages: list[list[Action]] = []

@@ -142,3 +142,9 @@ def test_the_demos_accuracy_as_a_mean_over_seeds():
 def test_bad_settings_are_named(make, message, digits):
     with pytest.raises(gg.GapgraphError, match=message):
         gg.train(digits[0], digits[2], make())
+
+
+@pytest.mark.parametrize("recycle", [False, True])
+def test_more_units_than_the_budget_can_hold_keep_the_peak(recycle):
+    X = np.random.default_rng(0).normal(size=(50, 30))
+    assert gg.train(X, X[:, 0], gg.GAP(10, units=500, recycle=recycle, epochs=5)).history.peak_edges <= 100

@@ -11,12 +11,13 @@ import numpy as np
 
 from gapgraph.engine.activations import ACTIVATIONS
 from gapgraph.engine.compile import Single, inlined_part, part
-from gapgraph.engine.lanes import Lanes, load, splat, store, width_of
+from gapgraph.engine.lanes import Lanes, load, prefetch, splat, store, width_of
 from gapgraph.engine.plan import BIAS, SPARE, Columns, Plan
 from gapgraph.engine.terms import Term, switched, vectorised
 from gapgraph.engine.tiles import PACK, Cells, Tile, alarm_for, encoded, fill, load_rows
 
 _RELU = list(ACTIVATIONS).index("relu")
+_CELLS_AHEAD, _EDGES_IN_CACHE = 6, 40_000
 NOISE = 4096  # dropout reads its factors from a table of this length, plus one tile's width
 
 
@@ -53,6 +54,8 @@ def forward(
         fill(values, n_given * width, len(plan.unit) * width, 0)
     for lane in range(len(rows) if len(X.row_start) else 0):
         for at in range(X.row_start[rows[lane]], X.row_start[rows[lane] + 1]):
+            if len(plan.weight) > _EDGES_IN_CACHE:
+                _prefetch_edges(plan, X, at + _CELLS_AHEAD)
             unit, value = loose_input(plan, inputs, X, at, noise, salt, lane)
             alarm += alarm_for(value)
             if value:
@@ -95,7 +98,7 @@ def _noise_place(salt: int, unit: int) -> np.int64:
     return np.int64((mixed ^ mixed >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)) % NOISE
 
 
-@part
+@inlined_part
 def loose_input(
     plan: Plan, inputs: Columns, X: Cells, at: int, noise: np.ndarray, salt: int, lane: int
 ) -> tuple[np.int64, Single]:
@@ -107,7 +110,17 @@ def loose_input(
     return unit, value * noise[_noise_place(salt, unit) + lane] if len(noise) else value
 
 
-@part
+@inlined_part
+def _prefetch_edges(plan: Plan, X: Cells, at: int) -> None:
+    """Those of a later cell's input, which lie anywhere in memory."""
+    column = np.uint32(X.column[np.uint64(min(at, len(X.column) - 1))])
+    first = plan.start[np.uint32(plan.input_unit[column])]
+    for edge in (first, first + 15):
+        prefetch(plan.target, edge)
+        prefetch(plan.weight, edge)
+
+
+@inlined_part
 def _spread(plan: Plan, unit: int, value: float, sums: np.ndarray, width: int) -> None:
     for edge in range(np.uint64(plan.start[np.uint64(unit)]), np.uint64(plan.start[np.uint64(unit + 1)])):
         sums[plan.target[edge] * np.uint64(width)] += value * plan.weight[edge]

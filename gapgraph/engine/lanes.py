@@ -99,6 +99,19 @@ def store(_: Any, array: Any, at: Any, lanes: Any) -> Typed:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Typed:
+    """Start to bring `array[at]` into the cache. The place may lie beyond the array, which may be of any type."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        place = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        operands = builder.bitcast(place, cgutils.voidptr_t), INTEGER(0), INTEGER(3), INTEGER(1)  # to read, soon, data
+        signature = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"), operands)
+
+    return types.none(array, types.int64), emit
+
+
+@intrinsic
 def first_lanes(_: Any, count: Any, lanes: Any, others: Any) -> Typed:
     """The first `count` of these lanes, and the others' from there on."""
 

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gapgraph.engine.compile import Single, inlined_part, part
-from gapgraph.engine.lanes import BLOCK, splat, store, transpose
+from gapgraph.engine.lanes import BLOCK, prefetch, splat, store, transpose
 from gapgraph.engine.plan import WIDEST, Columns
 
+_COLUMNS_AHEAD = 8
 PACK = 16  # numbers that a pass over a run of slots takes at once, whatever the tile's width
 
 
@@ -82,7 +83,7 @@ def alarm_for(value: float) -> Single:
     return value * np.float32(0)
 
 
-@part
+@inlined_part
 def encoded(cells: Cells, at: int, columns: Columns, column: int) -> Single:
     """One stored cell, as its unit takes it."""
     cell = cells.double[np.uint64(at)] if len(cells.double) else cells.single[np.uint64(at)]
@@ -115,10 +116,11 @@ def load_rows(
                 alarm += alarm_for(value)
     elif cells.column_step != 1:
         for column in range(n_columns):
-            at = columns.slot[column] * width
-            run = plane[at : at + len(rows)]
-            alarm += _encode_run(cells, column * cells.column_step + rows[0], columns, column, run)
-            fill(plane, at + len(rows), at + width, 0)
+            at, first = columns.slot[column] * width, column * cells.column_step + rows[0]
+            _prefetch_run(cells, first + _COLUMNS_AHEAD * cells.column_step, len(rows))
+            alarm += _encode_run(cells, first, columns, column, plane[at : at + len(rows)])
+            if len(rows) < width:
+                fill(plane, at + len(rows), at + width, 0)
     elif width == 1:
         alarm += _encode_run(cells, rows[0] * n_columns, columns, -1, stage[:n_columns])
         for column in columns.slotted:
@@ -135,7 +137,17 @@ def load_rows(
     return alarm
 
 
-@part
+@inlined_part
+def _prefetch_run(cells: Cells, at: int, length: int) -> None:
+    """The processor does not foresee the jump from one column to the next."""
+    for cell in range(at, at + length + 1, 8):
+        if len(cells.double):
+            prefetch(cells.double, cell)
+        else:
+            prefetch(cells.single, cell)
+
+
+@inlined_part
 def _encode_run(cells: Cells, at: int, columns: Columns, column: int, run: np.ndarray) -> Single:
     """Encode neighbouring cells of one column, or with column -1 a whole row."""
     if len(cells.double):
@@ -143,7 +155,7 @@ def _encode_run(cells: Cells, at: int, columns: Columns, column: int, run: np.nd
     return _encode_numbers(cells.single[at : at + len(run)], columns, column, run)
 
 
-@part
+@inlined_part
 def _encode_numbers(numbers: np.ndarray, columns: Columns, column: int, run: np.ndarray) -> Single:
     alarm = np.float32(0)
     if columns.plain:

@@ -223,13 +223,14 @@ class Network:
 
     def downstream(self, ids: ArrayLike) -> np.ndarray:
         """A mask over `units`: the given ones, and all that they reach."""
-        return topology.downstream(self.edge_start, self.target_index, self.order, self._mask(ids))
+        return topology.downstream(self.edge_start, self.target_index, self.order, self.mask(ids))
 
     def upstream(self, ids: ArrayLike) -> np.ndarray:
         """A mask over `units`: the given ones, and all that reach them."""
-        return topology.upstream(self.edge_start, self.target_index, self.order, self._mask(ids))
+        return topology.upstream(self.edge_start, self.target_index, self.order, self.mask(ids))
 
-    def _mask(self, ids: ArrayLike) -> np.ndarray:
+    def mask(self, ids: ArrayLike) -> np.ndarray:
+        """A mask over `units`: the given ones."""
         mask = np.zeros(len(self.units), bool)
         mask[self.index(ids)] = True
         return mask
@@ -281,7 +282,7 @@ class Network:
 
     def slopes(self, X: Rows, units: ArrayLike | None = None, threads: int | None = None) -> np.ndarray:
         """Like `activations`, but each unit's derivative with respect to its own sum."""
-        return self._runner.slopes(X, self.index(self.hidden if units is None else units), threads)
+        return self._runner.activations(X, self.index(self.hidden if units is None else units), threads, slopes=True)
 
     # Editing
 
@@ -342,7 +343,7 @@ class Network:
 
     def remove_units(self, ids: ArrayLike) -> Network:
         """Remove hidden units and their edges. Inputs and outputs stay, since they are the user's columns."""
-        gone = self._mask(ids)
+        gone = self.mask(ids)
         if (fixed := ~np.isin(self.units.role[gone], ["hidden", "junction"])).any():
             unit, role = self.units.id[gone][fixed][0], self.units.role[gone][fixed][0]
             raise NetworkError(f"only hidden units can be removed, but {unit} has role {role}; remove its edges")

@@ -73,9 +73,6 @@ class Runner:
         values, finite = program.run(X, readout._replace(slopes=slopes), count_threads(threads))
         return values if finite else _refuse(X)
 
-    def slopes(self, X: Rows, units: np.ndarray, threads: int | None) -> np.ndarray:
-        return self.activations(X, units, threads, slopes=True)
-
     def _matrix(self, X: Rows) -> Matrix:
         return input_matrix(X, self._encoding, len(self._graph.inputs))
 

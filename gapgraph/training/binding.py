@@ -64,7 +64,7 @@ class Binding:
     def network(self) -> Network:
         """The structure with the weights as they stand, and their sensitivities."""
         if self._stale:
-            weight, (birth, work) = self.program.plan.weight, (self.state[updates.BIRTH], self.state[updates.WORK])
+            weight, birth, work = self.program.plan.weight, self.state[updates.BIRTH], self.state[updates.WORK]
             if not np.abs(weight).max(initial=0) < _LARGEST_WEIGHT:
                 raise self._learning.diverged()
             with np.errstate(all="ignore"):

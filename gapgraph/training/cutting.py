@@ -22,10 +22,10 @@ def prune_soundly(trainer: Trainer, edges: int, score: Score | str, budget: int)
     If the final `budget` is too tight for a path each, the paths share the units with the most outgoing edges.
     """
     net, scores = trainer.network, scores_of(trainer, score)
-    is_input, is_output = _mask(net, net.inputs), _mask(net, net.outputs)
+    is_input, is_output = net.mask(net.inputs), net.mask(net.outputs)
     walk = net.edge_start, net.target_index, net.order
     from_bias = net.edges.source == net.bias
-    wanted = _mask(net, net.outputs[trainer.problem.has_examples])
+    wanted = net.mask(net.outputs[trainer.problem.has_examples])
     lifelines = _lifelines(*walk, scores, is_input, wanted)
     output_biases = from_bias & is_output[net.target_index]
     if max(len(lifelines), 2 * int(wanted.sum())) + output_biases.sum() > budget:
@@ -50,12 +50,6 @@ def remove_dead_units(trainer: Trainer) -> None:
 def dead_units(net: Network) -> np.ndarray:
     """The hidden units that lie on no path from an input to an output."""
     return net.hidden[~(net.downstream(net.inputs) & net.upstream(net.outputs))[net.index(net.hidden)]]
-
-
-def _mask(net: Network, ids: np.ndarray) -> np.ndarray:
-    mask = np.zeros(len(net.units), bool)
-    mask[net.index(ids)] = True
-    return mask
 
 
 @graph_loop

@@ -79,9 +79,10 @@ def new_problem(X: Rows, y: Any, task: str | None, scaled: bool = True) -> Probl
     task = infer_task(y) if task is None else check_choice("task", task, TASKS)
     columns = fit_columns(X) if is_frame(X) else None
     classes = tuple(np.unique(label_column(y)).tolist()) if task == "classify" and is_column(y) else None
-    if columns is None and not is_sparse(X) and np.shape(as_matrix(X))[:1] == (1,) and np.ndim(X) == 1:
+    matrix = as_matrix(X if columns is None else encode_table(X, columns))
+    if not is_sparse(X) and matrix.shape[0] == 1 and np.ndim(X) == 1:
         raise DataError("X must have two dimensions, (rows, columns); for a single column use X.reshape(-1, 1)")
-    matrix, Y = _checked(as_matrix(X if columns is None else encode_table(X, columns)), target_matrix(y, classes))
+    matrix, Y = _checked(matrix, target_matrix(y, classes))
     check_targets(Y, task)
     shift, scale = scaling.input_scaling(matrix) if scaled else (None, None)
     target_shift, target_scale = scaling.target_scaling(Y) if scaled and task == "regress" else (None, None)
